@@ -1,0 +1,1 @@
+"""Reading data sets: their layouts, class tables, images and labels."""

@@ -1,0 +1,38 @@
+"""A checked data set: all that is needed to read any one of its samples without looking at the others."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from incseg.data.classes import ClassTable
+
+Task = Literal["segmentation", "classification"]
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    image: str  # relative to the data's root, with forward slashes
+    label: str | None  # where the layout finds the labels; None if `classes` says it all
+    classes: tuple[int, ...]  # positions in the class table, background included
+    size: tuple[int, int]  # height and width of the upright image
+    image_digest: str
+    label_digest: str | None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    layout: str
+    task: Task
+    table: ClassTable
+    samples: dict[str, Sample]  # by name
+    val: tuple[str, ...]  # names of the validation samples; all others are for training
+    val_is_drawn: bool  # the data had no validation part, so `val` is a hold-out of ours
+
+    @property
+    def train(self) -> tuple[str, ...]:
+        held_out = set(self.val)
+        return tuple(name for name in self.samples if name not in held_out)
+
+    def classes_in(self, name: str) -> set[str]:
+        return {self.table.names[position] for position in self.samples[name].classes}
