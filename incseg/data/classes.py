@@ -20,6 +20,7 @@ class ClassTable:
     codes: dict[int, int]  # stored value (an id, or a colour as 0xRRGGBB) → position in `names`; others are ignored
     background: str | None
     named: bool = True  # False if the data has only ids, so that the names say nothing outside this data set
+    ignored: tuple[str, ...] = ()  # classes that the data names but that are neither trained on nor scored
 
     @property
     def foreground(self) -> tuple[str, ...]:

@@ -1,12 +1,13 @@
 """A checked data set: all that is needed to read any one of its samples without looking at the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from incseg.data.classes import ClassTable
 
 Task = Literal["segmentation", "classification"]
+Encoding = Literal["ids", "colours"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,8 @@ class Dataset:
     samples: dict[str, Sample]  # by name
     val: tuple[str, ...]  # names of the validation samples; all others are for training
     val_is_drawn: bool  # the data had no validation part, so `val` is a hold-out of ours
+    encoding: Encoding = "ids"  # what the table's codes are
+    shape_ids: dict[str, int] = field(default_factory=dict)  # for drawn shapes: label → the id it is painted with
 
     @property
     def train(self) -> tuple[str, ...]:
