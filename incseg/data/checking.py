@@ -16,7 +16,7 @@ from incseg.progress import track
 
 CHUNK = 32  # files per task: handing one tiny image to a thread costs more than decoding it
 
-Task = TypeVar("Task")
+Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
@@ -24,15 +24,15 @@ Result = TypeVar("Result")
 class Checked:
     item: Item
     image: ImageFacts
-    image_digest: str
+    digest: str
     census: Census | None = None
     label_digest: str | None = None
 
 
-def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task], title: str) -> Iterator[Result]:
-    chunks = (tasks[start : start + CHUNK] for start in range(0, len(tasks), CHUNK))
-    done = read_ahead(lambda chunk: [work(task) for task in chunk], chunks)
-    return track((result for chunk in done for result in chunk), title, len(tasks))
+def in_threads(work: Callable[[Job], Result], jobs: Sequence[Job], title: str) -> Iterator[Result]:
+    chunks = (jobs[start : start + CHUNK] for start in range(0, len(jobs), CHUNK))
+    done = read_ahead(lambda chunk: [work(job) for job in chunk], chunks)
+    return track((result for chunk in done for result in chunk), title, len(jobs))
 
 
 def check_items(

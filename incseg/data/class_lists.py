@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from incseg.data.classes import MAX_CLASSES, Colour
@@ -75,7 +75,17 @@ def read_class_list(path: Path) -> list[Entry]:
         _check(entries)
     except (ValueError, csv.Error) as error:
         raise UserError(f"{path}: {error}.") from error
-    return entries
+    return _first_synonyms(entries) if path.stem.lower() == "objectinfo150" else entries
+
+
+def _first_synonyms(entries: list[Entry]) -> list[Entry]:
+    """ADE20K's `building, edifice` as `building`, unless that would be another class's name too."""
+    synonyms = [re.split(r" *[,;] *", entry.name) for entry in entries]
+    uses = Counter(names[0] for names in synonyms)
+    return [
+        replace(entry, name=names[0] if uses[names[0]] == 1 else ", ".join(names))
+        for entry, names in zip(entries, synonyms, strict=True)
+    ]
 
 
 def _label_map(lines: list[str]) -> list[Entry] | None:

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -21,6 +22,8 @@ PART_WORDS: dict[str, Part] = {
     "test": "test",
     "testing": "test",
 }
+NO_LABELS = "Images left out because they have no labels"
+NO_IMAGE = "Labels left out because they have no image"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +49,8 @@ class Contents:
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, what: str, files: Iterable[str]) -> None:
-        if files := list(files):
-            self.warnings.append(f"{what} ({len(files):,}): {listing(files, most=5)}.")
+        if counts := Counter(files):
+            self.warnings.append(f"{what} ({counts.total():,}): {listing(counts, most=5)}.")
 
     def by_name(self, files: Iterable[str], name_of: Callable[[str], str] = stem) -> dict[str, str]:
         """Files by the name of their sample, which only one of them may have."""
@@ -61,9 +64,22 @@ class Contents:
     def pair(self, images: dict[str, str], labels: dict[str, str]) -> None:
         """Add the samples that have both files, and report the rest."""
         self.items += [Item(name, images[name], labels[name], part_of(name)) for name in sorted(images.keys() & labels)]
-        unlabelled = (file for name, file in images.items() if name not in labels)
-        self.warn("Images left out because they have no labels", unlabelled)
-        self.warn("Labels left out because they have no image", (labels[name] for name in labels if name not in images))
+        self.warn(NO_LABELS, (file for name, file in images.items() if name not in labels))
+        self.warn(NO_IMAGE, (file for name, file in labels.items() if name not in images))
+
+    def claim(self, pairs: Sequence[tuple[str, list[str], Part | None]], images: Sequence[str]) -> None:
+        """Add the samples of labels that name their image. Each comes with the images it could be, and its part."""
+        claimed: dict[str, Item] = {}
+        for label, candidates, part in pairs:
+            if len(candidates) > 1:
+                self.problems.append(f"{label} could be for any of {listing(candidates, most=3)}. Rename the others.")
+            elif candidates:
+                item = Item(stem(candidates[0]), candidates[0], label, part)
+                if (other := claimed.setdefault(item.name, item)) is not item:
+                    self.problems.append(f"{other.label} and {label} are both for '{item.name}'. Remove one.")
+        self.items += [claimed[name] for name in sorted(claimed)]
+        self.warn(NO_LABELS, sorted(set(images) - {image for _, candidates, _ in pairs for image in candidates}))
+        self.warn(NO_IMAGE, (label for label, candidates, _ in pairs if not candidates))
 
     def used_items(self) -> list[Item]:
         """A test part stands in for a missing validation part, and is otherwise left alone."""

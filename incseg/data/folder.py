@@ -2,14 +2,16 @@
 
 import hashlib
 import os
+import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from incseg.errors import UserError
 
 MAX_FILES = 5_000_000
+MAX_FILE_BYTES = 2**31
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif")
 CLUTTER = ("__MACOSX", "@eaDir")  # left by macOS archives and Synology drives
 
@@ -64,7 +66,7 @@ def list_folder(root: Path) -> Folder:
 
 def stem(file: str) -> str:
     """The path without its last suffix."""
-    return file.removesuffix(PurePosixPath(file).suffix)
+    return posixpath.splitext(file)[0]
 
 
 def inside(root: Path, file: str) -> Path:
@@ -75,10 +77,12 @@ def inside(root: Path, file: str) -> Path:
     return root / file
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
         if not path.is_file():  # reading a pipe or a device might never end
             raise UserError(f"{path} is missing.")
+        if path.stat().st_size > limit:
+            raise UserError(f"{path} is larger than the {limit // 2**20} MB allowed for such a file.")
         return path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error

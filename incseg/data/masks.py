@@ -22,11 +22,11 @@ class Census:
     """A mask's pixels by stored value, read both ways: only the whole data set can tell which way is meant."""
 
     size: tuple[int, int]
-    ids: dict[int, int] | None  # None if it has colours and no palette
-    colours: dict[int, int] | None  # None if it has more than 8 bits
+    ids: dict[int, int]  # empty if it has colours and no palette
+    colours: dict[int, int]  # empty if it has more than 8 bits
     palette: dict[int, int] = field(default_factory=dict)  # the colour of each id in use
 
-    def counts(self, encoding: Encoding) -> dict[int, int] | None:
+    def counts(self, encoding: Encoding) -> dict[int, int]:
         return self.ids if encoding == "ids" else self.colours
 
 
@@ -59,12 +59,12 @@ def take_census(mask: Image.Image, path: Path) -> Census:
     if found is None or len(found) > MAX_CLASSES:
         raise UserError(f"{path} has over {MAX_CLASSES:,} different values: it is a photo, or was resized smoothly.")
     if mask.mode == "I":
-        return Census(size, found, None)
+        return Census(size, found, {})
     if mask.mode == "L":
         return Census(size, found, {level * GREY: pixels for level, pixels in found.items()})
     if mask.mode == "RGB":
         is_grey = all(code == (code & 255) * GREY for code in found)
-        return Census(size, {code & 255: pixels for code, pixels in found.items()} if is_grey else None, found)
+        return Census(size, {code & 255: pixels for code, pixels in found.items()} if is_grey else {}, found)
     palette = _palette(mask)
     colours: Counter[int] = Counter()
     for index, pixels in found.items():

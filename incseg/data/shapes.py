@@ -10,7 +10,6 @@ from incseg.data.table import IGNORED_NAMES, find_codes, means_none
 from incseg.errors import suggestion
 
 UNPAINTED = ""  # the label of pixels that no shape covers
-CROWD = "__ignore__"  # the label of shapes that are neither trained on nor scored
 
 
 def number_shapes(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import count
 
 from incseg.data.class_lists import Entry
 from incseg.data.classes import MAX_CLASSES, ClassTable, Colour, find_names, palette_colour
@@ -12,11 +13,8 @@ from incseg.errors import UserError
 IGNORED_NAMES = ("unlabeled", "unlabelled", "void", "__ignore__")
 
 
-def build_table(
-    legend: Legend, seen: Collection[int], ignore: Sequence[str], background: str | None
-) -> tuple[ClassTable, set[int]]:
-    """The table, and the stored values that are ignored on purpose."""
-    ignored = find_codes(ignore, legend, seen, "--ignore")
+def build_table(legend: Legend, seen: Collection[int], ignored: set[int], background: str | None) -> ClassTable:
+    """`seen` are the stored values in the masks, and `ignored` the ones that --ignore means."""
     entries = dict(legend.entries)
     background_codes = _background_codes(background, legend, seen, ignored)
     for code in background_codes:
@@ -24,7 +22,8 @@ def build_table(
             entries = {code: Entry(BACKGROUND, code)} | entries
         elif not legend.named:
             entries[code] = replace(entries[code], name=BACKGROUND)
-    ignored |= {code for code, entry in entries.items() if entry.name.casefold() in IGNORED_NAMES} - background_codes
+    by_name = {code for code, entry in entries.items() if entry.name.casefold() in IGNORED_NAMES}
+    ignored = ignored | by_name - background_codes
 
     kept = {code: entry for code, entry in entries.items() if code not in ignored}
     first: dict[str, Entry] = {}  # values that share a name are one class
@@ -33,15 +32,15 @@ def build_table(
     if len(first) > MAX_CLASSES:
         raise UserError(f"The data has {len(first):,} classes, more than the {MAX_CLASSES:,} allowed.")
     positions = {name: position for position, name in enumerate(first)}
-    table = ClassTable(
+    background = kept[min(background_codes)].name if background_codes else None
+    return ClassTable(
         names=tuple(first),
-        colours=tuple(_colour(entry, legend) for entry in first.values()),
+        colours=_colours(list(first.values()), background),
         codes={code: positions[entry.name] for code, entry in kept.items()},
-        background=kept[min(background_codes)].name if background_codes else None,
+        background=background,
         named=legend.named,
         ignored=tuple(dict.fromkeys(entry.name for code, entry in entries.items() if code in ignored)),
     )
-    return table, (ignored | legend.void) - background_codes
 
 
 def find_codes(typed: Sequence[str], legend: Legend, seen: Collection[int], flag: str) -> set[int]:
@@ -87,6 +86,14 @@ def _background_codes(typed: str | None, legend: Legend, seen: Collection[int], 
     return set(found)
 
 
-def _colour(entry: Entry, legend: Legend) -> Colour:
-    # Large ids would all be shades of a few palette colours, and 255 would look like void.
-    return entry.colour or palette_colour(entry.id if entry.id < 255 else list(legend.entries.values()).index(entry))
+def _colours(entries: list[Entry], background: str | None) -> tuple[Colour, ...]:
+    """Each class's own colour, or else Pascal VOC's for its id, whose black and void colours no class gets."""
+    taken = {entry.colour for entry in entries} | {palette_colour(255)}
+    wanted = taken | {palette_colour(entry.id) for entry in entries}
+    spare = (colour for colour in map(palette_colour, count(1)) if colour not in wanted)
+    colours = []
+    for entry in entries:
+        usual = palette_colour(0 if entry.name == background else entry.id)
+        is_free = usual not in taken and (entry.name == background or 0 < entry.id < 255)
+        colours.append(entry.colour or (usual if is_free else next(spare)))
+    return tuple(colours)

@@ -9,7 +9,8 @@ from PIL import Image
 
 from incseg.data.contents import Contents
 from incseg.data.folder import Folder, read_bytes
-from incseg.data.formats import class_folders, mask_folders, voc
+from incseg.data.formats import ade20k, cityscapes, class_folders, coco, labelme, mask_folders, roboflow, voc
+from incseg.data.formats.lookalikes import refuse_lookalikes
 from incseg.data.masks import decode_mask
 from incseg.errors import UserError, listing
 
@@ -29,13 +30,19 @@ class Format:
 
 FORMATS = {  # tried in this order, the most particular first
     "voc": Format(voc.LOOKS_LIKE, voc.find),
+    "cityscapes": Format(cityscapes.LOOKS_LIKE, cityscapes.find),
+    "ade20k": Format(ade20k.LOOKS_LIKE, ade20k.find),
     "mask-folders": Format(mask_folders.LOOKS_LIKE, mask_folders.find),
+    "roboflow": Format(roboflow.LOOKS_LIKE, roboflow.find),
+    "labelme": Format(labelme.LOOKS_LIKE, labelme.find, labelme.draw),
+    "coco": Format(coco.LOOKS_LIKE, coco.find, coco.draw, coco.fetch),
     "class-folders": Format(class_folders.LOOKS_LIKE, class_folders.find),
 }
 
 
 def recognise(folder: Folder) -> tuple[Folder, str, Contents]:
     """The folder that holds the data, which may be below `folder`; its layout; and what is in it."""
+    refuse_lookalikes(folder)
     for inner in folder.unwrapped():
         for name, layout in FORMATS.items():
             if contents := layout.find(inner):

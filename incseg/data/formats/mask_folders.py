@@ -7,28 +7,25 @@ from typing import Literal
 from incseg.data.contents import PART_WORDS, Contents, words
 from incseg.data.folder import Folder, stem
 
-LOOKS_LIKE = "images/a.jpg and masks/a.png (or image/ and label/, train/ and trainannot/, ...), at any depth"
+LOOKS_LIKE = (
+    "pairs of one stem: images/a.jpg and masks/a.png (or image/ and label/, train/ and trainannot/, ...), at any depth"
+)
 IMAGE_WORDS = {"image", "images", "img", "imgs", "photo", "photos", "pictures", "frames", "rgb", "input", "inputs"}
 MASK_WORDS = {
     *("mask", "masks", "label", "labels", "annotation", "annotations", "annot", "ann", "anns"),
     *("gt", "groundtruth", "ground", "truth", "seg", "segs", "segmentation", "segmentations", "target", "targets"),
 }
+FILLER_WORDS = {"dir", "original", "semantic"}
 MASK_ENDING = re.compile(r"[ _.-](mask|label|labels|gt|seg|segmentation|l|m)$", re.IGNORECASE)
 
 Role = Literal["image", "mask"]
 
 
 def find(folder: Folder) -> Contents | None:
-    contents = Contents("folders of images and masks")
-    return contents if pair_folders(folder, contents) else None
-
-
-def pair_folders(folder: Folder, contents: Contents) -> bool:
-    """Add the folder's pairs to `contents`, and say whether there are any."""
     roles = {file: _place(file.rpartition("/")[0])[0] for file in folder.images}
     mask_files = [file for file, role in roles.items() if role == "mask"]
     if not mask_files:
-        return False
+        return None
     # Folders that are not named as images, such as `train` beside `trainannot`, count where masks point to them.
     places = {_place(file.rpartition("/")[0])[1] for file in mask_files}
     image_files = [
@@ -36,10 +33,11 @@ def pair_folders(folder: Folder, contents: Contents) -> bool:
         for file, role in roles.items()
         if role == "image" or (role is None and _place(file.rpartition("/")[0])[1] in places)
     ]
+    contents = Contents("folders of images and masks")
     images = contents.by_name(image_files, _name)
     masks = contents.by_name(mask_files, lambda file: name if (name := _name(file)) in images else _bare(name))
     contents.pair(images, masks)
-    return bool(contents.items)
+    return contents if contents.items else None
 
 
 def _bare(name: str) -> str:
@@ -60,6 +58,6 @@ def _place(path: str) -> tuple[Role | None, str]:
         found = words(re.sub(r"(?i)^(train|val|test)(?=annot|mask|label|im)", r"\1 ", folders[depth]))
         role = "mask" if MASK_WORDS.intersection(found) else "image" if IMAGE_WORDS.intersection(found) else None
         if role:
-            folders[depth] = "_".join(word for word in found if word not in IMAGE_WORDS | MASK_WORDS | {"dir"})
+            folders[depth] = "_".join(word for word in found if word not in IMAGE_WORDS | MASK_WORDS | FILLER_WORDS)
             break
     return role, "".join(f"{PART_WORDS.get(name.lower(), name)}/" for name in folders if name)

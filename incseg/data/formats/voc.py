@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from incseg.data.class_lists import numbered, read_lines
-from incseg.data.contents import Contents, Item, Part, part_named
+from incseg.data.contents import NO_IMAGE, NO_LABELS, Contents, Item, Part, part_named
 from incseg.data.folder import IMAGE_SUFFIXES, Folder, stem
 from incseg.errors import UserError
 
@@ -34,17 +34,15 @@ def find(folder: Folder) -> Contents | None:
     lists = _lists(folder, bool(augmented))
     parts = _read_lists(folder, lists, images, contents)
     if not any(part == "train" for part in parts.values()):
-        parts = {name: "train" for name in sorted(masks | augmented) if name not in parts} | parts
+        rest: dict[str, Part] = {name: "train" for name in sorted(masks | augmented) if name not in parts}
+        parts = rest | parts
     for name, part in parts.items():
         mask = (masks.get(name) if part != "train" else None) or augmented.get(name) or masks.get(name)
         if mask and name in images:
             contents.items.append(Item(name, images[name], mask, part))
-    unlabelled = parts if lists else images
-    contents.warn(
-        "Images left out because they have no mask",
-        (images[name] for name in unlabelled if name in images and name not in masks and name not in augmented),
-    )
-    contents.warn("Masks left out because they have no image", (masks[name] for name in masks if name not in images))
+    wanted = parts.keys() & images if lists else images.keys()
+    contents.warn(NO_LABELS, (images[name] for name in sorted(wanted - masks.keys() - augmented.keys())))
+    contents.warn(NO_IMAGE, (masks[name] for name in masks if name not in images))
     contents.warn("Masks left out because no list names them", (masks[name] for name in masks if name not in parts))
 
     sources = [AUGMENTED_MASKS if augmented else mask_folder, *(file.rpartition("/")[2] for file in lists)]
