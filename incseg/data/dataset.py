@@ -7,7 +7,7 @@ from typing import Literal
 from incseg.data.classes import ClassTable
 
 Task = Literal["segmentation", "classification"]
-Encoding = Literal["ids", "colours"]
+Encoding = Literal["ids", "greys", "colours"]  # greys: ids too, but shown by a palette whose indices mean nothing
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,11 +8,12 @@ from incseg.data.class_lists import Entry
 from incseg.data.classes import palette_colour
 from incseg.data.contents import Contents
 from incseg.data.dataset import Encoding
-from incseg.data.masks import Census, code_colour, colour_code
+from incseg.data.masks import GREY, Census, are_grey, code_colour, colour_code
 from incseg.errors import UserError
 
 BACKGROUND = "background"
 VOC_VOID_COLOUR = colour_code(palette_colour(255))
+DARKEST_VISIBLE = 8
 GREY_LEVEL_GAP = 32  # values at least this far apart were chosen to be seen, as 0, 128 and 255 are
 
 
@@ -25,7 +26,7 @@ class Legend:
 
     def spell(self, code: int) -> str:
         """A stored value as users type it."""
-        return str(code) if self.encoding == "ids" else ",".join(map(str, code_colour(code)))
+        return ",".join(map(str, code_colour(code))) if self.encoding == "colours" else str(code)
 
 
 def is_background(name: str) -> bool:
@@ -63,36 +64,35 @@ def _choose_encoding(censuses: dict[str, Census], listed: list[Entry] | None) ->
         raise UserError(f"{deep} has 16-bit ids, but {coloured} has colours. Save all masks the same way.")
     if coloured or deep:
         return "colours" if coloured else "ids"
-    listed_colours = {colour_code(entry.colour) for entry in listed or () if entry.colour} - {0}
-    if any(listed_colours.intersection(census.colours) for census in censuses.values()):
+    seen = {colour for census in censuses.values() for colour in census.colours}
+    if seen & {colour_code(entry.colour) for entry in listed or () if entry.colour} - {0}:
         return "colours"
-    if not listed and any(_hides_black(census.palette) for census in censuses.values()):
-        return "colours"
-    return "ids" if _palettes_agree(censuses.values()) else "colours"
+    if _indices_are_ids(censuses.values(), is_listed=bool(listed)):
+        return "ids"
+    return "greys" if are_grey(seen) else "colours"
 
 
-def _hides_black(palette: dict[int, int]) -> bool:
-    """Whether the colour that looks like the background is at an index that would make it a class."""
-    return palette.get(0, 0) != 0 and any(colour == 0 and index != 255 for index, colour in palette.items())
-
-
-def _palettes_agree(censuses: Collection[Census]) -> bool:
-    """False where each file has its own palette, as PNG optimisers leave them: the indices then mean nothing."""
+def _indices_are_ids(censuses: Collection[Census], is_listed: bool) -> bool:
+    """False for the palettes that GIF writers and PNG optimisers make up to shrink a file."""
     pairs = {pair for census in censuses for pair in census.palette.items()}
-    if len({index for index, _ in pairs}) < len(pairs):
+    colour_at = dict(pairs)
+    if len(colour_at) < len(pairs):  # each file has its own
         return False
-    index_of = {colour: index for index, colour in pairs}
-    greys = {colour for census in censuses if not census.palette for colour in census.colours}
-    return all(index_of.get(grey, grey & 255) == grey & 255 for grey in greys)
+    if not is_listed and colour_at.get(0) and any(colour == 0 and index != 255 for index, colour in pairs):
+        return False  # what looks like the background would be a class
+    # A grey is a value in its own right if other masks store it without a palette, or if it is too dark to see.
+    values = {colour for census in censuses if not census.palette for colour in census.colours}
+    values |= {level * GREY for level in range(1, DARKEST_VISIBLE)}
+    return all(index == colour & 255 for index, colour in pairs if colour in values and index != 255)
 
 
 def _code(entry: Entry, encoding: Encoding) -> int:
     """A list without colours can still name colour masks, if they use Pascal VOC's."""
-    return entry.id if encoding == "ids" else colour_code(entry.colour or palette_colour(entry.id))
+    return colour_code(entry.colour or palette_colour(entry.id)) if encoding == "colours" else entry.id
 
 
 def _unnamed(code: int, encoding: Encoding) -> Entry:
-    return Entry(str(code), code) if encoding == "ids" else Entry(f"#{code:06x}", code, code_colour(code))
+    return Entry(f"#{code:06x}", code, code_colour(code)) if encoding == "colours" else Entry(str(code), code)
 
 
 def _binary(listed: list[Entry], foreground: int, is_white: bool) -> dict[int, Entry] | None:

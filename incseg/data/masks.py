@@ -1,7 +1,7 @@
 """What a mask stores: ids or colours, exactly as they are in the file."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,6 +27,8 @@ class Census:
     palette: dict[int, int] = field(default_factory=dict)  # the colour of each id in use
 
     def counts(self, encoding: Encoding) -> dict[int, int]:
+        if encoding == "greys":
+            return {code & 255: pixels for code, pixels in self.colours.items()}
         return self.ids if encoding == "ids" else self.colours
 
 
@@ -36,6 +38,10 @@ def colour_code(colour: Sequence[int]) -> int:
 
 def code_colour(code: int) -> Colour:
     return code >> 16, code >> 8 & 255, code & 255
+
+
+def are_grey(codes: Iterable[int]) -> bool:
+    return all(code == (code & 255) * GREY for code in codes)
 
 
 def decode_mask(content: bytes, path: Path) -> Image.Image:
@@ -63,8 +69,7 @@ def take_census(mask: Image.Image, path: Path) -> Census:
     if mask.mode == "L":
         return Census(size, found, {level * GREY: pixels for level, pixels in found.items()})
     if mask.mode == "RGB":
-        is_grey = all(code == (code & 255) * GREY for code in found)
-        return Census(size, {code & 255: pixels for code, pixels in found.items()} if is_grey else {}, found)
+        return Census(size, {code & 255: pixels for code, pixels in found.items()} if are_grey(found) else {}, found)
     palette = _palette(mask)
     colours: Counter[int] = Counter()
     for index, pixels in found.items():
@@ -76,6 +81,8 @@ def stored_values(mask: Image.Image, encoding: Encoding) -> np.ndarray:
     """H×W ids, or colours as 0xRRGGBB."""
     if encoding == "ids":
         return np.asarray(mask.getchannel(0) if mask.mode == "RGB" else mask)
+    if encoding == "greys":
+        return stored_values(mask, "colours").astype(np.uint8)
     if mask.mode == "P":
         return _palette(mask).take(np.asarray(mask))
     packed = np.frombuffer(mask.convert("RGB").tobytes("raw", "BGRX"), "<u4") & CODES - 1

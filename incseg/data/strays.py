@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def check_values(root: Path, counts: Counts, legend: Legend, table: ClassTable, ignored: set[int]) -> list[str]:
     """The problems with the masks' values, given the ones that the user ignores. What is forgiven is logged."""
     problems = _strays(counts, legend, table, ignored | legend.void | legend.entries.keys())
-    if legend.encoding == "ids" and 255 in legend.void - ignored - table.codes.keys() and table.background:
+    if legend.encoding != "colours" and 255 in legend.void - ignored - table.codes.keys() and table.background:
         problems += _lone_white(counts)
     if blur := _blur(root, counts, legend):
         if problems or not legend.named:
@@ -44,8 +44,8 @@ def _strays(counts: Counts, legend: Legend, table: ClassTable, ignored: set[int]
 
     too_many = sum(files.total() for files in strays.values()) >= MAX_STRAY_SHARE * labelled
     # If the list gives 0 to an ordinary class, an id just past its end may mean that every name is off by one.
-    shifted = max(legend.entries) + 1 if legend.encoding == "ids" and 0 in foreground else None
-    kind = "value" if legend.encoding == "ids" else "colour"
+    shifted = max(legend.entries) + 1 if legend.encoding != "colours" and 0 in foreground else None
+    kind = "colour" if legend.encoding == "colours" else "value"
     problems, forgiven = [], []
     for code, files in sorted(strays.items(), key=lambda stray: -stray[1].total()):
         value = legend.spell(code)
