@@ -12,10 +12,16 @@ import yaml
 
 from incseg.errors import UserError
 
+PathLike = str | os.PathLike[str]
+
 MAX_JSON_BYTES = 2**30
 MAX_TEXT_BYTES = 2**24
 MAX_YAML_BYTES = 2**18
 MAX_YAML_DEPTH = 16
+
+
+def optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
 
 
 @contextmanager

@@ -1,0 +1,3 @@
+from incseg.cli import main
+
+main()

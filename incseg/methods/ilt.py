@@ -1,0 +1,70 @@
+"""ILT: Michieli and Zanuttigh, "Incremental Learning Techniques for Semantic Segmentation", ICCV workshops 2019."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from incseg.data.classes import IGNORE
+from incseg.errors import UserError
+from incseg.methods.losses import at_labels, cross_entropy
+from incseg.methods.method import Method
+from incseg.runtime import weighted_mean
+from incseg.settings import Options
+from incseg.training.augment import Batch
+from incseg.training.stage import Stages, Terms
+from incseg.training.step import Step
+
+
+class IltOptions(Options):
+    loss: Literal["none", "out-kd", "feat-kd", "both"] = "out-kd"
+    freeze_encoder: bool = False
+    output_weight: float = Field(1, ge=0)  # both weights are those of the authors' scripts
+    feature_weight: float = Field(50, ge=0)
+    distil_new_pixels: bool = False  # the paper's formula does; the code behind its tables does not
+
+    def model_post_init(self, _context: object) -> None:
+        if self.freeze_encoder and self.loss in ("feat-kd", "both"):
+            raise UserError(
+                f"--loss {self.loss} with --freeze-encoder: a frozen encoder's features cannot move, so distilling "
+                "them has no effect. Use --loss out-kd, or leave out --freeze-encoder."
+            )
+
+
+def output_distillation(logits: Tensor, teacher_logits: Tensor, counted: Tensor) -> Tensor:
+    """Equation 3. The student's softmax is over all outputs, so it is also told not to say "new" here."""
+    old = teacher_logits.shape[1]
+    return weighted_mean(-(teacher_logits.softmax(1) * logits.log_softmax(1)[:, :old]).sum(1), counted)
+
+
+class Ilt(Method):
+    options_kind = IltOptions
+    options: IltOptions
+
+    def learn(self, step: Step) -> Stages:
+        options, network, teacher = self.options, step.network, step.teacher.network
+        network.grow(step.new, from_background=True)
+        step.fills_in &= options.loss != "none" or options.freeze_encoder
+
+        def losses(batch: Batch) -> Terms:
+            images, labels = batch
+            with torch.no_grad():
+                before = teacher(images) if options.loss != "none" or options.freeze_encoder else None
+            # A frozen encoder is the teacher's, so it runs once for both.
+            output = network.decode(before.maps) if before and options.freeze_encoder else network(images)
+            logits = at_labels(output.logits, labels)
+            terms = {"cross_entropy": cross_entropy(logits, labels)}
+            if before and options.loss in ("out-kd", "both"):
+                counted = (labels != IGNORE) & (
+                    (labels < step.old) | (options.distil_new_pixels or not network.segments)
+                )
+                distilled = output_distillation(logits, at_labels(before.logits, labels), counted)
+                terms["output_distillation"] = options.output_weight * distilled
+            if before and options.loss in ("feat-kd", "both"):
+                distilled = functional.mse_loss(output.maps["encoder"].float(), before.maps["encoder"].float())
+                terms["feature_distillation"] = options.feature_weight * distilled
+            return terms
+
+        yield step.stage("ilt", losses, frozen=network.encoder.parameters() if options.freeze_encoder else ())

@@ -1,0 +1,1 @@
+"""Showing results: tables, overlays, plots and the HTML page."""

@@ -1,0 +1,133 @@
+"""All that a method may use during one step: the student, the teacher and the step's own images."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import count, islice
+
+import torch
+from torch import Tensor, nn
+
+from incseg.data.reading import read_image
+from incseg.errors import UserError
+from incseg.history import Lesson
+from incseg.models import geometry
+from incseg.models.network import Network
+from incseg.parallel import read_ahead
+from incseg.predictor import Predictor, as_tensor
+from incseg.runtime import Runtime
+from incseg.settings import CropSchedule, ImageSchedule, Schedule
+from incseg.training.augment import Batch, Picture, nearest, random_crops, random_shifts
+from incseg.training.patches import Points, collect_patches
+from incseg.training.stage import Stage, Terms
+
+KEPT_BYTES = 2**30  # of decoded pictures; the rest are decoded again whenever they are drawn
+
+
+class Step:
+    def __init__(
+        self, network: Network, lesson: Lesson, outputs: int, schedule: Schedule, runtime: Runtime, seed: int
+    ) -> None:
+        if schedule.batch_size % runtime.processes:
+            raise UserError(f"--batch-size {schedule.batch_size} must divide among {runtime.processes} processes.")
+        self.network, self.lesson, self.schedule, self.runtime, self.seed = network, lesson, schedule, runtime, seed
+        self.outputs = outputs
+        self.old = network.architecture.outputs if network.architecture.outputs < outputs else 0  # 0 for a base
+        self.new = outputs - self.old
+        self.teacher = Predictor(network, runtime)  # the model as it is before the step
+        self.fills_in = lesson.fills_in
+        self._kept: dict[int, Picture] = {}
+        self._kept_bytes = 0
+        self._seeds = count(seed << 16)
+
+    @property
+    def new_classes(self) -> range:
+        """Outputs added by this step, without the background."""
+        return range(max(self.old, self.network.segments), self.outputs)
+
+    @cached_property
+    def patches(self) -> tuple[Points, Tensor]:
+        """See `collect_patches`. The embedding is the one that a perceptron reads, or would read."""
+        embedder = (
+            self.teacher if self.teacher.network.neck else Predictor(self.network.under_perceptron(), self.runtime)
+        )
+        points, again = collect_patches(self.lesson, self.outputs, embedder, self.next_seed())
+        if not len(again):
+            raise UserError(f"Nearly every pixel of this step's images in {self.lesson.data.root} is void or ignored.")
+        return points, again
+
+    def next_seed(self) -> int:
+        return next(self._seeds) * 2654435761 % 2**32  # a CPU generator reads only the low 32 bits
+
+    def picture(self, index: int) -> Picture:
+        """A training image on the device, at the size the network sees it, with the labels this step may use."""
+        if index in self._kept:
+            return self._kept[index]
+        name = self.lesson.names[index]
+        image = self.runtime.put(as_tensor(read_image(self.lesson.data, name)))
+        labels = self.runtime.put(torch.from_numpy(self.lesson.labels(name)))
+        if self.fills_in:
+            labels = torch.where(labels == 0, self.teacher.labels(image[None])[0].to(labels), labels)
+        size = geometry.tiling(self.network.architecture, *image.shape[1:]).size
+        if size != image.shape[1:]:
+            image = geometry.resized(image[None], size, not self.network.segments)[0].round().clamp(0, 255).byte()
+            labels = nearest(labels, *size) if self.network.segments else labels
+        picture = Picture(image, labels)
+        if self._kept_bytes < KEPT_BYTES:
+            self._kept[index] = picture
+            self._kept_bytes += image.nbytes + labels.nbytes
+        return picture
+
+    def batches(
+        self, stored: Sequence[Picture] = (), own: bool = True, size: int | None = None
+    ) -> Callable[[int], Iterator[Batch]]:
+        """Endless augmented batches of the step's `own` images and the `stored` ones, shuffled epoch by epoch."""
+        seed, size = self.next_seed(), size or self.schedule.batch_size
+        total = len(stored) + own * len(self.lesson.names)
+
+        def fetch(draw: tuple[list[int], Tensor]) -> tuple[list[Picture], Tensor]:
+            indices, dice = draw
+            return [stored[i] if i < len(stored) else self.picture(i - len(stored)) for i in indices], dice
+
+        def from_iteration(start: int) -> Iterator[Batch]:
+            for pictures, dice in read_ahead(fetch, islice(self._draws(total, size, seed), start, None)):
+                yield self._augmented(pictures, dice)
+
+        return from_iteration
+
+    def _draws(self, total: int, size: int, seed: int) -> Iterator[tuple[list[int], Tensor]]:
+        """Batches run on into the next epoch, so each is full however few images there are."""
+        generator = torch.Generator().manual_seed(seed)
+        order = (index for _ in count() for index in torch.randperm(total, generator=generator).tolist())
+        mine = slice(self.runtime.rank % size, None, self.runtime.processes)
+        while True:
+            yield list(islice(order, size))[mine], torch.rand(size, 4, generator=generator)[mine]
+
+    def _augmented(self, pictures: list[Picture], dice: Tensor) -> Batch:
+        if isinstance(self.schedule, CropSchedule):
+            side = geometry.whole_patches(self.schedule.crop, self.network.model.patch)
+            return random_crops(pictures, dice, self.schedule, side)
+        schedule = self.schedule if isinstance(self.schedule, ImageSchedule) else ImageSchedule(batch_size=1, lr=1)
+        return random_shifts(pictures, self.runtime.put(dice), schedule)
+
+    def stage(
+        self,
+        name: str,
+        losses: Callable[..., Terms],
+        stored: Sequence[Picture] = (),
+        frozen: Iterable[nn.Parameter] = (),
+        batches: Callable[[int], Iterator[object]] | None = None,
+    ) -> Stage:
+        """The usual stage: the network, but for what is `frozen`, learns from the step's and the `stored` images."""
+        schedule = self.schedule
+        assert isinstance(schedule, ImageSchedule)
+        self.network.requires_grad_(True).train(schedule.batchnorm == "train")
+        self.network.decoder.train(schedule.batchnorm != "frozen")
+        for parameter in frozen:
+            parameter.requires_grad_(False)
+        trained = [(name, parameter) for name, parameter in self.network.named_parameters() if parameter.requires_grad]
+        groups = [
+            ([parameter for name, parameter in trained if name.startswith("encoder.")], 1.0),
+            ([parameter for name, parameter in trained if not name.startswith("encoder.")], schedule.head_lr_factor),
+        ]
+        iterations = schedule.length(len(self.lesson.names) + len(stored), self.new)
+        return Stage(name, groups, schedule, iterations, batches or self.batches(stored), losses)

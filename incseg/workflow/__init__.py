@@ -1,0 +1,1 @@
+"""The commands as typed functions. Import them from `incseg`, which loads each only when it is used."""

@@ -1,0 +1,161 @@
+"""One step from start to finish, whatever its method: train, remember, score, save."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+import incseg
+from incseg import evaluation
+from incseg.checkpoint import Checkpoint, save_checkpoint
+from incseg.errors import UserError, listing
+from incseg.files import refuse_overwrite
+from incseg.history import History
+from incseg.methods import METHODS
+from incseg.methods.base import learn_base
+from incseg.methods.method import Method
+from incseg.methods.schedules import Defaults
+from incseg.metric_file import refuse_replacing_other_file, save_metrics
+from incseg.models.network import Network
+from incseg.predictor import Predictor
+from incseg.runtime import choose_runtime
+from incseg.settings import CropSchedule, DeepLabOptions, Given, Options, RunOptions, refuse_unused, resolve
+from incseg.training.journal import Journal
+from incseg.training.loop import train
+from incseg.training.stage import Stages
+from incseg.training.step import Step
+
+log = logging.getLogger(__name__)
+
+ALL_OPTIONS = (RunOptions, DeepLabOptions, CropSchedule, *(method.options_kind for method in METHODS.values()))
+
+
+class Trained(NamedTuple):
+    checkpoint: Path
+    metrics: dict[str, Any] | None  # the content of the metric file; None with `no_eval`
+
+
+@dataclass(frozen=True)
+class Job:
+    network: Network
+    history: History  # ends with the step to be taught
+    method_name: str
+    method: Method
+    given: Given
+    shape: type[Options]  # the settings that went into the network
+    defaults: Defaults
+    trains: bool  # False if only the method's state is to be built
+    origin: dict[str, Any]
+    phases: Sequence[dict[str, Any]] = ()
+
+
+def check_outputs(out: Path, force: bool) -> None:
+    if out.suffix == ".json":
+        raise UserError(f"--out {out}: that name is for the metric file. Give the checkpoint's, such as m1.pt.")
+    refuse_overwrite(out, force)
+    refuse_replacing_other_file(out.with_suffix(".json"))
+
+
+def teach(job: Job, out: Path, force: bool, no_eval: bool) -> Trained:
+    started = time.monotonic()
+    network, history, method = job.network, job.history, job.method
+    used = [RunOptions, job.shape, method.options_kind, *([job.defaults.kind] if job.trains else [])]
+    doing = f"training {network.architecture.model}" if job.trains else "keeping a base's weights"
+    refuse_unused(job.given, used, ALL_OPTIONS, f"{doing} for {history.task} with {job.method_name}")
+    run = resolve(RunOptions, job.given)
+    runtime = choose_runtime(run.device, run.precision)
+    network.to(runtime.device, memory_format=torch.channels_last)
+    schedule = resolve(job.defaults.kind, job.defaults.values, job.given)
+    step = Step(network, history.lesson(), len(history.outputs), schedule, runtime, run.seed)
+    settings = _settings(job, step)
+    identity = {"data": _data_digest(history, step), "weights": network.digest()} | settings
+    journal = Journal(out, identity, restart=force, writes=runtime.writes_files)
+    log.info(
+        "Step %d: %s, from %d images, with %s on %s in %s.",
+        len(history.steps) - 1,
+        listing(history.outputs[output] for output in step.new_classes),
+        len(step.lesson.names),
+        job.method_name,
+        runtime.device,
+        runtime.precision,
+    )
+
+    def stages() -> Stages:
+        if job.trains:
+            yield from method.learn(step) if step.old else learn_base(step)
+        network.mutes_first_output = history.mutes_other
+        yield from method.remember(step)
+
+    with journal.kept_until_done():
+        train(stages(), network, runtime, run.seed, journal)
+        phase = {"method": job.method_name, "seconds": round(time.monotonic() - started, 1)}
+        report = evaluation.metric_file(history, [], [*job.phases, phase], settings)
+        failure = None
+        try:
+            if not no_eval:
+                report = _score(history, step, report)
+        except UserError as error:  # a damaged validation image must not cost the training
+            failure = error
+        if runtime.writes_files:
+            options = method.options.model_dump(mode="json")
+            digest = network.embedding_digest() if method.state else ""
+            saved = Checkpoint(
+                network, history, job.method_name, options, settings, method.state, digest, report["phases"]
+            )
+            _save(saved, None if no_eval or failure else report, out)
+    if failure:
+        raise UserError(f"{out} is saved, but could not be evaluated. {failure}") from failure
+    runtime.gather(None)  # no process goes on to the next step before the files are there
+    return Trained(out, None if no_eval else report)
+
+
+def _settings(job: Job, step: Step) -> dict[str, Any]:
+    split = job.history.splits[job.history.steps[-1].split]
+    schedule = step.schedule.model_dump(mode="json", exclude_none=True) if job.trains else {}
+    architecture = {key: value for key, value in asdict(job.network.architecture).items() if key != "outputs"}
+    return {
+        "method": job.method_name,
+        **job.method.options.model_dump(mode="json"),
+        **architecture,
+        **schedule,
+        "seed": step.seed,
+        "device": step.runtime.device.type,
+        "precision": step.runtime.precision,
+        "protocol": split.protocol,
+        "classes": list(job.history.steps[-1].classes),
+        "images": len(step.lesson.names),
+        **job.origin,
+        "versions": {"incseg": incseg.__version__} | {name: version(name) for name in ("torch", "timm", "pillow")},
+    }
+
+
+def _data_digest(history: History, step: Step) -> str:
+    samples = [step.lesson.data.samples[name] for name in step.lesson.names]
+    return hashlib.sha256(repr((samples, step.lesson.lookup.tolist(), history.outputs)).encode()).hexdigest()
+
+
+def _score(history: History, step: Step, unscored: dict[str, Any]) -> dict[str, Any]:
+    predictor = Predictor(step.network, step.runtime)
+    sets = evaluation.validation_sets(history)
+    matrices = [(on.data, evaluation.confusion(predictor, history, on)) for on in sets]
+    report = evaluation.metric_file(history, matrices, unscored["phases"], unscored["settings"])
+    own = [on for on in sets if on.data is step.lesson.data]
+    if step.old and own and None in report["phases"][-1]["scores"][:-1]:
+        report["phases"][-1]["agreement"] = evaluation.agreement(step.teacher, predictor, history, own[0])
+    return report
+
+
+def _save(checkpoint: Checkpoint, report: dict[str, Any] | None, out: Path) -> None:
+    out.with_suffix(".json").unlink(missing_ok=True)  # those figures were another model's
+    save_checkpoint(checkpoint, out)
+    if report:
+        save_metrics(report, out.with_suffix(".json"))
+    if (images := checkpoint.state.get("exemplar_images")) is not None:
+        log.warning("%s contains %d training images or crops. `incseg export` leaves them out.", out, len(images))
+    log.info("Saved %s.", out)
