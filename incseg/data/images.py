@@ -1,5 +1,6 @@
 """One rule for turning an image file into pixels, shared by training, evaluation and prediction."""
 
+import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from incseg.errors import UserError
 MAX_PIXELS = 200_000_000
 FILE_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")
 DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "I;16N", "F")
+JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")  # not a coded 0xFF, nor a restart
+JPEG_END = b"\xff\xd9"
 DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
 
 # Pillow's own limit is below ours, and it only warns where we refuse.
@@ -49,13 +52,25 @@ def inspect_image(content: bytes, path: Path) -> ImageFacts:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
         if isinstance(image, JpegImagePlugin.JpegImageFile):
             width, height = image.size[::-1] if orientation in range(5, 9) else image.size
-            image.draft("L", (1, 1))  # still reads every block, but computes one pixel of each
-            image.load()
+            _check_jpeg(image, content)
         else:
             width, height = upright(image).size
             if image.mode in DEEP_MODES:
                 _as_rgb(image, path)
     return ImageFacts((height, width), orientation in range(2, 9))
+
+
+def _check_jpeg(image: JpegImagePlugin.JpegImageFile, content: bytes) -> None:
+    """A JPEG decoder fails on headers, markers and early ends, but accepts any coded data between markers.
+
+    So where the first marker after the header is the end of the image, that data need not be decoded.
+    """
+    header_end = image.fp.tell() if image.fp else 0
+    marker = JPEG_MARKER.search(content, header_end)
+    if marker and marker[0] == JPEG_END:
+        image.fp = BytesIO(content[:header_end] + JPEG_END)
+    image.draft("L", (1, 1))  # one pixel for each block
+    image.load()
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,13 +10,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sample_data import band_names, bands, save, with_palette, write_layout, write_pairs
+from PIL import Image
+from sample_data import band_names, bands, photo, save, with_palette, write_layout, write_pairs
 
 from incseg.data.class_lists import read_class_list
 from incseg.data.classes import IGNORE, name_key
 from incseg.data.dataset import Sample
 from incseg.data.formats import FORMATS
 from incseg.data.holdout import draw_holdout
+from incseg.data.images import image_pixels, inspect_image
 from incseg.data.reading import read_image, read_labels
 from incseg.data.scan import open_dataset
 from incseg.errors import UserError
@@ -101,6 +104,22 @@ def test_any_value_anywhere_in_the_json_is_refused_or_still_reads(layout, data):
         holder[key] = data.draw(json_values)
         save(path, content)
         assert_readable_or_refused(root)
+
+
+@settings(seeded, max_examples=300)
+@given(st.booleans(), st.floats(0, 1), st.sampled_from([b"", b"\xff", b"\0\0"]), st.binary(max_size=2), st.booleans())
+def test_the_quick_jpeg_check_agrees_with_decoding(progressive, place, lead, noise, cut):
+    def passes(read):
+        with suppress(UserError):
+            return read(content, Path("a.jpg")) is not None
+        return False
+
+    stream = BytesIO()
+    Image.fromarray(photo(0)).save(stream, "JPEG", progressive=progressive)
+    whole, damage = stream.getvalue(), lead + noise
+    start = int(place * len(whole))
+    content = whole[:start] + damage + (b"" if cut else whole[start + len(damage) :])
+    assert passes(inspect_image) == passes(image_pixels)
 
 
 @settings(seeded, max_examples=100)
