@@ -7,11 +7,15 @@ from incseg.errors import UserError, suggestion
 from incseg.methods.feature_replay import FeatureReplay
 from incseg.methods.ilt import Ilt
 from incseg.methods.method import Method
+from incseg.methods.mib import Mib
+from incseg.methods.plop import Plop
 from incseg.models.network import Network
 
 METHODS: dict[str, type[Method]] = {
     "feature-replay": FeatureReplay,
     "ilt": Ilt,
+    "mib": Mib,
+    "plop": Plop,
 }
 DEFAULT_METHOD = "feature-replay"
 
