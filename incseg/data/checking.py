@@ -49,6 +49,8 @@ def check_items(
 
 
 def _check(root: Path, item: Item, layout: Format, shape_ids: dict[str, int]) -> Checked | list[str]:
+    if (printable := item.image.encode(errors="replace").decode()) != item.image:
+        return [f"The name of {printable} is not UTF-8, so it cannot be recorded. Rename the file."]
     problems = []
     checked = None
     try:

@@ -13,6 +13,7 @@ from incseg.data.masks import CODES
 from incseg.errors import UserError
 from incseg.files import read_text
 
+MAX_LINE_LENGTH = 1000
 FILE_NAMES = (  # in order of preference
     "labelmap.txt",
     "class_names.txt",
@@ -60,7 +61,9 @@ def find_class_lists(folder: Folder) -> list[Path]:
 
 def read_lines(path: Path) -> list[str]:
     """The lines that say something, without comments and stray spaces."""
-    lines = (line.strip() for line in read_text(path).splitlines())
+    lines = [line.strip() for line in read_text(path).splitlines()]
+    if max(map(len, lines), default=0) > MAX_LINE_LENGTH:
+        raise UserError(f"{path} has a line of over {MAX_LINE_LENGTH:,} characters. Write one name a line.")
     return [line for line in lines if line.strip(DELIMITERS + ' "') and not line.startswith("#")]
 
 
@@ -71,7 +74,7 @@ def read_class_list(path: Path) -> list[Entry]:
     if len(lines) > MAX_CLASSES + 1:
         raise UserError(f"{path} names more than the {MAX_CLASSES:,} classes allowed.")
     try:
-        entries = _label_map(lines) or _table(lines) or _numbered_lines(lines) or _names(lines)
+        entries = _label_map(lines) or _table(lines) or _numbered_lines(lines) or _names(lines, path)
         _check(entries)
     except (ValueError, csv.Error) as error:
         raise UserError(f"{path}: {error}.") from error
@@ -108,6 +111,8 @@ def _table(lines: list[str]) -> list[Entry] | None:
         titles = [re.sub(r"[^a-z]", "", title.lower()) for title in heading.split(delimiter)]
         columns = {role: titles.index(title) for role in COLUMNS for title in COLUMNS[role][::-1] if title in titles}
         if "name" in columns and len(columns) > 1:
+            if start + 1 == len(lines):
+                raise ValueError("it has a heading but no rows")
             return [_row(line, delimiter, columns, len(titles), row) for row, line in enumerate(lines[start + 1 :])]
     return None
 
@@ -117,11 +122,11 @@ def _row(line: str, delimiter: str, columns: dict[str, int], width: int, positio
     if columns["name"] == width - 1:  # the last column may hold the delimiter without quotes
         cells[width - 1 :] = [f"{delimiter} ".join(filter(None, cells[width - 1 :]))]
     row = {role: cells[column] if column < len(cells) else "" for role, column in columns.items()}
-    stored = re.fullmatch(r"(\d+)(?:[.,]0+)?", row.get("id", str(position)))
-    if not stored or not row["name"]:
+    stored = _whole_number(row.get("id", str(position)))
+    if stored is None or not row["name"]:
         raise ValueError(f"the row '{line}' needs a name, and a whole number from 0 up as its id")
     channels = [row[channel] for channel in ("red", "green", "blue") if channel in row]
-    return Entry(row["name"], int(stored[1]), _colour(channels, line) if channels else None)
+    return Entry(row["name"], stored, _colour(channels, line) if channels else None)
 
 
 def _numbered_lines(lines: list[str]) -> list[Entry] | None:
@@ -135,19 +140,28 @@ def _numbered_lines(lines: list[str]) -> list[Entry] | None:
     return None
 
 
-def _names(lines: list[str]) -> list[Entry]:
+def _names(lines: list[str], path: Path) -> list[Entry]:
     if table_row := next((line for line in lines if re.fullmatch(r"\D+[,;:=\t] *\d+(?:[,;\t] *\d+)*", line)), None):
         raise ValueError(f"'{table_row}' looks like a row of a table. Add a heading such as 'name,id' or 'name,r,g,b'")
     if len(lines) == 1 and re.match(r"_*background_* *[,;]", lines[0], re.IGNORECASE):
         raise ValueError("the names are all on one line. Put each on a line of its own")
     names = [re.sub(r'^"(.*)"$', r"\1", line.rstrip(DELIMITERS)).strip() for line in lines]
-    return numbered(names[1:] if names and names[0].lower() == "__ignore__" else names)  # LabelMe's id -1
+    first = "".join(names[:1]).lower()
+    is_heading = path.suffix.lower() == ".csv" and re.sub(r"[^a-z]", "", first) in COLUMNS["name"]
+    return numbered(names[1:] if is_heading or first == "__ignore__" else names)  # the latter is LabelMe's id -1
+
+
+def _whole_number(text: str) -> int | None:
+    """Also as spreadsheets write one: `3.0`."""
+    match = re.fullmatch(r"(\d+)(?:[.,]0+)?", text)
+    return int(match[1]) if match else None
 
 
 def _colour(channels: Sequence[str], line: str) -> Colour:
-    if len(channels) != 3 or not all(channel.isdecimal() and int(channel) < 256 for channel in channels):
+    levels = [level for level in map(_whole_number, channels) if level is not None and level < 256]
+    if len(levels) != 3:
         raise ValueError(f"the colour in '{line}' must be three numbers from 0 to 255")
-    return int(channels[0]), int(channels[1]), int(channels[2])
+    return levels[0], levels[1], levels[2]
 
 
 def _check(entries: list[Entry]) -> None:

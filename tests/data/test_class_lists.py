@@ -19,6 +19,7 @@ KINDS = {
     "semicolons": ["Our classes;;", "Name;ID;", *(f"{name};{id};" for id, name in ROWS), ";;"],
     "tabs": ["Idx\tRatio\tName", *(f"{id}\t0.5\t{name}" for id, name in ROWS)],
     "colours": ["name,r,g,b", *(f'"{name}",{id},0,{id * 9}' for id, name in ROWS)],
+    "spreadsheet numbers": ["id;name", *(f"{id},0;{name}" for id, name in ROWS)],
     "numbered": [f"{id}: {name}" for id, name in ROWS],
 }
 SAVINGS = {
@@ -44,6 +45,11 @@ def test_a_list_is_found_and_understood_in_other_letter_case(tmp_path):
     assert (band_names(dataset), dataset.table.background) == (["BACKGROUND", "Car", "-"], "BACKGROUND")
 
 
+def test_the_heading_of_a_one_column_table_is_no_class(tmp_path):
+    assert [entry.name for entry in read_class_list(save(tmp_path / "a.csv", "Label\nsky"))] == ["sky"]
+    assert [entry.name for entry in read_class_list(save(tmp_path / "a.txt", "label\ncap"))] == ["label", "cap"]
+
+
 def test_the_labels_flag_beats_the_folders_own_list(tmp_path):
     root = write_pairs(tmp_path / "data", [bands(0, 1)], "background:300,0,0::")
     assert band_names(open_dataset(root, labels=save(tmp_path / "mine.txt", "sky\nbird"))) == ["sky", "bird"]
@@ -53,6 +59,8 @@ def test_the_labels_flag_beats_the_folders_own_list(tmp_path):
     ("text", "cause"),
     [
         ("\n\n", "names no class"),
+        ("id,name", "no rows"),
+        pytest.param("a:" * 1000, "over 1,000 characters", id="long line"),
         ("cat:300,0,0::", "from 0 to 255"),
         ("cat:1,2::", "not of the form"),
         ("cat:1,2,3::\ndog", "'dog' is not of the form"),

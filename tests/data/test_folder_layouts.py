@@ -1,6 +1,7 @@
 """The particulars of the layouts that are made of image files."""
 
 import logging
+import sys
 
 import numpy as np
 import pytest
@@ -78,6 +79,12 @@ def test_accents_pair_however_the_file_system_writes_them(tmp_path):
     assert list(open_dataset(write_files(tmp_path, ["images/cafe\u0301.jpg"], ["masks/café.png"])).samples) == ["café"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not allow such names")
+def test_a_name_in_another_encoding_is_refused_before_it_is_recorded(tmp_path):
+    save(tmp_path / "cat/caf\udce9.png", photo(0))
+    assert "cat/caf?.png is not UTF-8" in refusal(tmp_path)
+
+
 def test_problems_of_all_kinds_come_together_and_the_list_is_capped(tmp_path):
     write_pairs(tmp_path, [bands(0, 1), bands(0, 7), bands(0, 1), bands(0, 1)], NAMES)
     save(tmp_path / "images/2.png", b"")
@@ -141,6 +148,7 @@ def test_voc_lists_that_overlap_or_name_absent_images_are_refused(tmp_path):
     )
     assert "lists '../../secret', which is not in JPEGImages/" in message
     assert "'b' is in both" in message
+    assert "train.txt lists no image" in refusal(write_voc(tmp_path / "voc", {}, train=""))
 
 
 @pytest.mark.parametrize("lists", [{"train_aug": "a\nsbd"}, {}])

@@ -69,7 +69,10 @@ def _read_lists(folder: Folder, lists: dict[str, Part], images: dict[str, str], 
     parts: dict[str, Part] = {}
     source: dict[str, str] = {}
     for file, part in lists.items():
-        for line in read_lines(folder.root / file):
+        lines = read_lines(folder.root / file)
+        if not lines and part == "train":
+            contents.problems.append(f"{file} lists no image. Fill it in or remove it.")
+        for line in lines:
             name = _listed_name(line, images)
             if name not in images and part != "test":
                 contents.problems.append(
