@@ -1,0 +1,149 @@
+"""Checkpoints grouped into runs, and the figures that their recorded steps give."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from incseg import metrics
+from incseg.checkpoint import Checkpoint
+from incseg.data.classes import Colour
+from incseg.data.dataset import Task
+
+Phase = dict[str, Any]
+
+# They differ between any two steps, so they tell a reader nothing about a run.
+INCIDENTAL = {"method", "classes", "images", "from", "base", "versions", "absorbed", "device", "precision"}
+MOST_DIFFERENCES = 3
+
+
+@dataclass(eq=False)
+class Snapshot:
+    """A checkpoint without its weights and its list of samples."""
+
+    path: Path
+    name: str
+    task: Task
+    colours: dict[str, Colour]  # by class name, in the order of the outputs
+    settings: dict[str, Any]
+    phases: list[Phase]
+    has_every_class: bool
+
+    @classmethod
+    def of(cls, saved: Checkpoint, path: Path, name: str) -> "Snapshot":
+        history = saved.history
+        colours = dict(zip(history.outputs, history.colours, strict=True))
+        return cls(path, name, history.task, colours, saved.settings, saved.phases, not history.unseen(0))
+
+    @property
+    def step(self) -> int:
+        return len(self.phases) - 1
+
+    def leads_to(self, later: "Snapshot") -> bool:
+        """A later step carries this one's record. A base that was shared keeps its scores, but not its time."""
+        if self.step >= later.step:
+            return False
+        base = self.phases[0]
+        shared = self.step == 0 and base["accuracy"] is not None and base["iou"] == later.phases[0]["iou"]
+        return shared or self.phases == later.phases[: self.step + 1]
+
+
+@dataclass(eq=False)
+class Run:
+    snapshots: list[Snapshot]  # those that were given, in the order of their steps
+    description: str
+    is_bound: bool  # trained on all classes at once
+
+    @property
+    def last(self) -> Snapshot:
+        return self.snapshots[-1]
+
+    @property
+    def label(self) -> str:
+        return f"{self.last.name} ({self.description})"
+
+    @property
+    def phases(self) -> list[Phase]:
+        """As recorded, except that a step which was not scored then has the scores measured for this report."""
+        own = {snapshot.step: snapshot.phases[-1] for snapshot in self.snapshots}
+        return [own.get(step, phase) if is_unscored(phase) else phase for step, phase in enumerate(self.last.phases)]
+
+    @property
+    def class_counts(self) -> list[int]:
+        """After each step, without the background."""
+        background = sum(name in self.phases[0]["classes"] for name in list(self.last.colours)[:1]) * self.segments
+        return [count - background for count in accumulate(len(phase["classes"]) for phase in self.phases)]
+
+    @property
+    def segments(self) -> bool:
+        return self.last.task == "segmentation"
+
+    def class_scores(self) -> list[dict[str, float | None]]:
+        return [phase["iou" if self.segments else "class_accuracy"] for phase in self.phases]
+
+    def curves(self) -> dict[str, list[float]]:
+        """The score after each step, of three groups of classes. NaN where it was not measured."""
+        phases = self.phases
+        base = set(phases[0]["classes"])
+        added = (_numbers(v for name, v in scores.items() if name not in base) for scores in self.class_scores())
+        return {
+            "All classes": _numbers(phase["miou" if self.segments else "accuracy"] for phase in phases),
+            "Base classes": _numbers(phase["scores"][0] for phase in phases),
+            "Added classes": [metrics.mean_over_present(np.array(values)) for values in added],
+        }
+
+    def summary(self) -> dict[str, float]:
+        curves = self.curves()
+        return {title: values[-1] for title, values in curves.items()} | {
+            "Average over steps": metrics.average_incremental_accuracy(curves["All classes"]),
+            "Forgetting": metrics.forgetting([_numbers(phase["scores"]) for phase in self.phases]),
+        }
+
+
+def is_unscored(phase: Phase) -> bool:
+    return all(value is None for value in phase["class_accuracy"].values())
+
+
+def _numbers(values: Iterable[float | None]) -> list[float]:
+    return [math.nan if value is None else value for value in values]
+
+
+def short_names(paths: Sequence[Path]) -> list[str]:
+    """Each path from the folder that holds them all."""
+    absolute = [path.resolve() for path in paths]
+    common = os.path.commonpath([path.parent for path in absolute])
+    return [path.relative_to(common).as_posix() for path in absolute]
+
+
+def group_into_runs(snapshots: Sequence[Snapshot]) -> list[Run]:
+    """A run ends at each checkpoint that no other continues. Runs share the steps that they have in common."""
+    ends = [one for one in snapshots if not any(one.leads_to(other) for other in snapshots)]
+    bounds = [end for end in ends if end.step == 0 and end.has_every_class and any(other.step for other in ends)]
+    runs = []
+    for end in ends:
+        earlier = sorted((one for one in snapshots if one.leads_to(end)), key=lambda one: one.step)
+        runs.append(Run([*earlier, end], "joint training" if end in bounds else _describe(end, ends), end in bounds))
+    return sorted(runs, key=lambda run: run.is_bound)
+
+
+def _describe(end: Snapshot, ends: Sequence[Snapshot]) -> str:
+    """The method, and the first settings that set this run apart from others of that method."""
+    own = end.settings
+    if end.step == 0:
+        return f"base, {own['model']}"
+    others = [other.settings for other in ends if other.step]
+    rivals = [other for other in others if other["method"] == own["method"]]
+    differing = [
+        key
+        for key, value in own.items()
+        if key not in INCIDENTAL
+        and value is not False
+        and (key == "loss" or any(other.get(key) != value for other in (others if key == "model" else rivals)))
+    ]
+    shown = (key if own[key] is True else f"{key} {own[key]}" for key in differing[:MOST_DIFFERENCES])
+    return ", ".join([own["method"], *shown])
