@@ -2,7 +2,6 @@
 
 import os
 import struct
-
 import zlib
 from contextlib import suppress
 from pathlib import Path

@@ -5,10 +5,16 @@ from torch import nn
 from incseg.checkpoint import State
 from incseg.errors import UserError, suggestion
 from incseg.methods.feature_replay import FeatureReplay
+from incseg.methods.icarl import Icarl
 from incseg.methods.ilt import Ilt
+from incseg.methods.lucir import Lucir
+from incseg.methods.lwf import Lwf
 from incseg.methods.method import Method
 from incseg.methods.mib import Mib
+from incseg.methods.mnemonics import Mnemonics
 from incseg.methods.plop import Plop
+from incseg.methods.ssre import Ssre
+from incseg.methods.tpcil import Tpcil
 from incseg.models.network import Network
 
 METHODS: dict[str, type[Method]] = {
@@ -16,6 +22,12 @@ METHODS: dict[str, type[Method]] = {
     "ilt": Ilt,
     "mib": Mib,
     "plop": Plop,
+    "lwf": Lwf,
+    "icarl": Icarl,
+    "lucir": Lucir,
+    "tpcil": Tpcil,
+    "ssre": Ssre,
+    "mnemonics": Mnemonics,
 }
 DEFAULT_METHOD = "feature-replay"
 

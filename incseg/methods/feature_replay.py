@@ -39,7 +39,7 @@ class FeatureReplay(Method):
 
     def learn(self, step: Step) -> Stages:
         network = step.network
-        memory = Points(*(self.state[key].to(step.runtime.device) for key in STATE))
+        memory = Points(*(self.state[key] for key in STATE))
         memory = memory._replace(shares=functional.pad(memory.shares.float(), (0, step.new)))
         patches, seen_before = step.patches
         if step.lesson.old_is_background and self.options.pseudo_labels:

@@ -49,7 +49,7 @@ class Ilt(Method):
         step.fills_in &= options.loss != "none" or options.freeze_encoder
 
         def losses(batch: Batch) -> Terms:
-            images, labels = batch
+            images, labels, _ = batch
             with torch.no_grad():
                 before = teacher(images) if options.loss != "none" or options.freeze_encoder else None
             # A frozen encoder is the teacher's, so it runs once for both.

@@ -45,7 +45,7 @@ class Mib(Method):
             weight = 100 if step.new == 1 else 10
 
         def losses(batch: Batch) -> Terms:
-            images, labels = batch
+            images, labels, _ = batch
             log_probabilities = at_labels(step.network(images).logits, labels).log_softmax(1)
             teacher_logits = at_labels(step.teacher.network(images).logits, labels)
             return {

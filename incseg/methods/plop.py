@@ -86,7 +86,7 @@ class Plop(Method):
         step.network.grow(step.new, from_background=True)
 
         def losses(batch: Batch) -> Terms:
-            images, labels = batch
+            images, labels, _ = batch
             student, teacher = step.network(images), step.teacher.network(images)
             teacher_logits = at_labels(teacher.logits, labels)
             guessed = teacher_logits.max(1).indices
@@ -107,7 +107,7 @@ class Plop(Method):
         """From one pass over the step's images: the teacher's median uncertainty for each class it sees there."""
         histograms = torch.zeros(step.old * BINS, device=step.runtime.device)
         count = math.ceil(len(step.lesson.names) / step.schedule.batch_size)
-        for images, labels in track(islice(step.batches()(0), count), "thresholds", count):
+        for images, labels, _ in track(islice(step.batches()(0), count), "thresholds", count):
             with step.runtime.autocast():
                 logits = at_labels(step.teacher.network(images).logits, labels)
             bins = (uncertainty(logits, step.outputs, self.options.thresholds) * BINS).long().clamp(0, BINS - 1)

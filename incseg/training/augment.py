@@ -22,6 +22,7 @@ class Picture(NamedTuple):
 class Batch(NamedTuple):
     images: Tensor  # (batch, 3, height, width) float
     labels: Tensor  # (batch, rows, columns) long, covering the images at any resolution
+    indices: Sequence[int] = ()  # which pictures were drawn
 
 
 def nearest(labels: Tensor, height: int, width: int) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from incseg.data.reading import read_image
 from incseg.errors import UserError
-from incseg.history import Lesson
+from incseg.history import History
 from incseg.models import geometry
 from incseg.models.network import Network
 from incseg.parallel import read_ahead
@@ -25,16 +25,23 @@ KEPT_BYTES = 2**30  # of decoded pictures; the rest are decoded again whenever t
 
 class Step:
     def __init__(
-        self, network: Network, lesson: Lesson, outputs: int, schedule: Schedule, runtime: Runtime, seed: int
+        self,
+        network: Network,
+        history: History,
+        schedule: Schedule,
+        augmentation: ImageSchedule,
+        runtime: Runtime,
+        seed: int,
     ) -> None:
         if schedule.batch_size % runtime.processes:
             raise UserError(f"--batch-size {schedule.batch_size} must divide among {runtime.processes} processes.")
-        self.network, self.lesson, self.schedule, self.runtime, self.seed = network, lesson, schedule, runtime, seed
-        self.outputs = outputs
-        self.old = network.architecture.outputs if network.architecture.outputs < outputs else 0  # 0 for a base
-        self.new = outputs - self.old
+        self.network, self.schedule, self.runtime, self.seed = network, schedule, runtime, seed
+        self.augmentation = augmentation  # the schedule itself, unless that is for a head on features
+        self.lesson, self.names = history.lesson(), history.outputs
+        self.outputs, self.new = len(self.names), len(history.steps[-1].classes)
+        self.old = self.outputs - self.new  # 0 for a base
         self.teacher = Predictor(network, runtime)  # the model as it is before the step
-        self.fills_in = lesson.fills_in
+        self.fills_in = self.lesson.fills_in
         self._kept: dict[int, Picture] = {}
         self._kept_bytes = 0
         self._seeds = count(seed << 16)
@@ -78,36 +85,39 @@ class Step:
         return picture
 
     def batches(
-        self, stored: Sequence[Picture] = (), own: bool = True, size: int | None = None
+        self, stored: Sequence[Picture] = (), own: bool = True, size: int | None = None, shared_out: bool = True
     ) -> Callable[[int], Iterator[Batch]]:
         """Endless augmented batches of the step's `own` images and the `stored` ones, shuffled epoch by epoch."""
-        seed, size = self.next_seed(), size or self.schedule.batch_size
+        seed, size = self.next_seed(), size or self.augmentation.batch_size
         total = len(stored) + own * len(self.lesson.names)
 
-        def fetch(draw: tuple[list[int], Tensor]) -> tuple[list[Picture], Tensor]:
-            indices, dice = draw
-            return [stored[i] if i < len(stored) else self.picture(i - len(stored)) for i in indices], dice
+        def fetch(draw: tuple[list[int], Tensor]) -> tuple[list[Picture], list[int], Tensor]:
+            return [stored[i] if i < len(stored) else self.picture(i - len(stored)) for i in draw[0]], *draw
 
         def from_iteration(start: int) -> Iterator[Batch]:
-            for pictures, dice in read_ahead(fetch, islice(self._draws(total, size, seed), start, None)):
-                yield self._augmented(pictures, dice)
+            draws = islice(self.draws(total, size, seed, shared_out), start, None)
+            for pictures, indices, dice in read_ahead(fetch, draws):
+                yield self._augmented(pictures, dice)._replace(indices=indices)
 
         return from_iteration
 
-    def _draws(self, total: int, size: int, seed: int) -> Iterator[tuple[list[int], Tensor]]:
-        """Batches run on into the next epoch, so each is full however few images there are."""
+    def draws(self, total: int, size: int, seed: int, shared_out: bool = True) -> Iterator[tuple[list[int], Tensor]]:
+        """This process's indices and dice for each batch. Batches run on into the next epoch, so each is full."""
         generator = torch.Generator().manual_seed(seed)
         order = (index for _ in count() for index in torch.randperm(total, generator=generator).tolist())
-        mine = slice(self.runtime.rank % size, None, self.runtime.processes)
+        mine = slice(self.runtime.rank, None, self.runtime.processes) if shared_out else slice(None)
         while True:
             yield list(islice(order, size))[mine], torch.rand(size, 4, generator=generator)[mine]
 
+    @property
+    def crop(self) -> int:
+        assert isinstance(self.augmentation, CropSchedule)
+        return geometry.whole_patches(self.augmentation.crop, self.network.model.patch)
+
     def _augmented(self, pictures: list[Picture], dice: Tensor) -> Batch:
-        if isinstance(self.schedule, CropSchedule):
-            side = geometry.whole_patches(self.schedule.crop, self.network.model.patch)
-            return random_crops(pictures, dice, self.schedule, side)
-        schedule = self.schedule if isinstance(self.schedule, ImageSchedule) else ImageSchedule(batch_size=1, lr=1)
-        return random_shifts(pictures, self.runtime.put(dice), schedule)
+        if isinstance(self.augmentation, CropSchedule):
+            return random_crops(pictures, dice, self.augmentation, self.crop)
+        return random_shifts(pictures, self.runtime.put(dice), self.augmentation)
 
     def stage(
         self,
@@ -118,8 +128,7 @@ class Step:
         batches: Callable[[int], Iterator[object]] | None = None,
     ) -> Stage:
         """The usual stage: the network, but for what is `frozen`, learns from the step's and the `stored` images."""
-        schedule = self.schedule
-        assert isinstance(schedule, ImageSchedule)
+        schedule = self.augmentation
         self.network.requires_grad_(True).train(schedule.batchnorm == "train")
         self.network.decoder.train(schedule.batchnorm != "frozen")
         for parameter in frozen:

@@ -20,12 +20,21 @@ from incseg.history import History
 from incseg.methods import METHODS
 from incseg.methods.base import learn_base
 from incseg.methods.method import Method
-from incseg.methods.schedules import Defaults
+from incseg.methods.schedules import Defaults, increment_defaults
 from incseg.metric_file import refuse_replacing_other_file, save_metrics
 from incseg.models.network import Network
 from incseg.predictor import Predictor
 from incseg.runtime import choose_runtime
-from incseg.settings import CropSchedule, DeepLabOptions, Given, Options, RunOptions, refuse_unused, resolve
+from incseg.settings import (
+    CropSchedule,
+    DeepLabOptions,
+    Given,
+    ImageSchedule,
+    Options,
+    RunOptions,
+    refuse_unused,
+    resolve,
+)
 from incseg.training.journal import Journal
 from incseg.training.loop import train
 from incseg.training.stage import Stages
@@ -72,7 +81,12 @@ def teach(job: Job, out: Path, force: bool, no_eval: bool) -> Trained:
     runtime = choose_runtime(run.device, run.precision)
     network.to(runtime.device, memory_format=torch.channels_last)
     schedule = resolve(job.defaults.kind, job.defaults.values, job.given)
-    step = Step(network, history.lesson(), len(history.outputs), schedule, runtime, run.seed)
+    augmentation = (
+        schedule if isinstance(schedule, ImageSchedule) else resolve(*increment_defaults(network, history.lesson()))
+    )
+    assert isinstance(augmentation, ImageSchedule)
+    step = Step(network, history, schedule, augmentation, runtime, run.seed)
+    method.state = {key: tensor.to(runtime.device) for key, tensor in method.state.items()}
     settings = _settings(job, step)
     identity = {"data": _data_digest(history, step), "weights": network.digest()} | settings
     journal = Journal(out, identity, restart=force, writes=runtime.writes_files)

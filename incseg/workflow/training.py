@@ -117,7 +117,8 @@ def increment(
             "Leave out --size, or rebuild it: incseg train-base --from BASE.pt --size N."
         )
     history = _next_history(before.history, flags, [classes] if isinstance(classes, str) else classes)
-    chosen = METHODS[name](options, {key: before.state[key] for key in needed})
+    parts = tuple(key.partition("_")[0] for key in needed)  # other methods' parts would go stale
+    chosen = METHODS[name](options, {key: tensor for key, tensor in before.state.items() if key.startswith(parts)})
     defaults = chosen.defaults(network, history.lesson())
     job = Job(network, history, name, chosen, given, SizeOptions, defaults, True, {"from": str(start_from)})
     return teach(replace(job, phases=before.phases), out, force, no_eval)

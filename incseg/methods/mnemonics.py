@@ -1,0 +1,67 @@
+"""Mnemonics: Liu et al., "Multi-Class Incremental Learning without Forgetting", CVPR 2020. It builds on LUCIR."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from incseg.methods.exemplars import Selection
+from incseg.methods.lucir import Lucir, LucirOptions, grow_by_imprinting, keeping_old_rows
+from incseg.training.stage import Stages
+from incseg.training.step import Step
+
+
+class MnemonicsOptions(LucirOptions):
+    selection: Selection = "learned"
+    weight_transfer: bool = True
+    balancing_epochs: float = Field(3, ge=0)  # over the exemplars alone, at the end of a step
+    balancing_lr_factor: float = Field(0.2, gt=0)
+
+
+class _Scaled(nn.Module):
+    """One factor for each kernel of a convolution, kept as its distance from 1 so that weight decay restores it."""
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.change = nn.Parameter(weight.new_zeros(*weight.shape[:2], 1, 1))
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return weight * (1 + self.change)
+
+
+@contextmanager
+def weight_transfer(encoder: nn.Module, enabled: bool = True) -> Iterator[list[nn.Parameter]]:
+    """Yields the kernels to freeze while only their scales and the shifts learn. Afterwards the scales are folded in."""
+    convolutions = [layer for layer in encoder.modules() if isinstance(layer, nn.Conv2d) and enabled]
+    kernels = [layer.weight for layer in convolutions]
+    for layer in convolutions:
+        parametrize.register_parametrization(layer, "weight", _Scaled(layer.weight))
+    yield kernels
+    with torch.no_grad():
+        for layer in convolutions:
+            parametrize.remove_parametrizations(layer, "weight")
+
+
+class Mnemonics(Lucir):
+    options_kind = MnemonicsOptions
+    options: MnemonicsOptions
+
+    def learn(self, step: Step) -> Stages:
+        grow_by_imprinting(step)
+        with weight_transfer(step.network.encoder, self.options.weight_transfer) as kernels:
+            yield keeping_old_rows(step, step.stage("mnemonics", self.losses(step), self.stored(), frozen=kernels))
+
+    def remember(self, step: Step) -> Stages:
+        yield from super().remember(step)
+        options, stored = self.options, self.stored()
+        if not step.old or not options.balancing_epochs:
+            return
+        changes = {"epochs": options.balancing_epochs, "lr": step.schedule.lr * options.balancing_lr_factor}
+        schedule = step.schedule.model_copy(update=changes)
+        with weight_transfer(step.network.encoder, options.weight_transfer) as kernels:
+            stage = step.stage("balance", self.losses(step), frozen=kernels, batches=step.batches(stored, own=False))
+            yield replace(stage, schedule=schedule, iterations=schedule.length(len(stored), step.new))
