@@ -2,7 +2,6 @@
 
 import base64
 import io
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -17,11 +16,9 @@ import incseg
 from incseg.errors import printable
 from incseg.report import plots
 from incseg.report.notebook import Decline
-from incseg.report.overlay import overlay
 from incseg.report.palette import Palette
-from incseg.report.runs import Run
+from incseg.report.runs import Run, rounded
 from incseg.report.survey import Confusion
-from incseg.report.tables import figure
 
 MOST_LOSSES = 12
 SMALLEST_SHARE = 0.5  # percent; less is noise
@@ -87,7 +84,7 @@ def settings_table(runs: Sequence[Run]) -> dict[str, list[str]]:
 
 
 def _flattened(settings: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in settings.items():
         if isinstance(value, dict):
             flat |= _flattened(value, f"{prefix}{key}.")
@@ -100,19 +97,14 @@ def _embedded(content: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _photo(picture: np.ndarray, labels: np.ndarray | None, palette: Palette) -> str:
+def _encoded(pixels: np.ndarray, kind: str) -> str:
     stream = io.BytesIO()
-    image = Image.fromarray(picture) if labels is None else overlay(picture, labels, palette.colours)
-    image.save(stream, "JPEG", quality=88, subsampling=0)
-    return _embedded(stream.getvalue(), "jpeg")
+    Image.fromarray(pixels).save(stream, kind, quality=90)
+    return _embedded(stream.getvalue(), kind)
 
 
 def _shade(score: float) -> str:
     return to_hex(colormaps["YlGnBu"](0.85 * score / 100))
-
-
-def _figure(value: float | None) -> str:
-    return figure(None if value is None or math.isnan(value) else value)
 
 
 def render(sections: Sequence[Section], pictures: dict[str, bytes], palette: Palette, notes: Sequence[str]) -> str:
@@ -123,7 +115,7 @@ def render(sections: Sequence[Section], pictures: dict[str, bytes], palette: Pal
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"figure": _figure, "embedded": _embedded, "shade": _shade}
+    templates.filters |= {"figure": rounded, "embedded": _embedded, "encoded": _encoded, "shade": _shade}
     page = templates.get_template("page.html").render(
         sections=sections,
         pictures=pictures,
@@ -132,7 +124,6 @@ def render(sections: Sequence[Section], pictures: dict[str, bytes], palette: Pal
         settings=settings_table([section.run for section in sections]),
         losses=losses,
         most_losses=MOST_LOSSES,
-        photo=lambda picture, labels=None: _photo(picture, labels, palette),
         run_colour=plots.run_colour,
         signature=plots.SIGNATURE,
         version=incseg.__version__,

@@ -8,6 +8,8 @@ import numpy as np
 from incseg.data.classes import IGNORE, Colour, palette_colour
 from incseg.report.runs import Snapshot
 
+UNSCORED = (235, 235, 235)
+
 
 class Palette:
     """The first checkpoint that has a class decides its colour. In segmentation, number 0 is every background."""
@@ -36,7 +38,11 @@ class Palette:
         numbers = (0 if name == background else self.numbers.get(name, IGNORE) for name in names)
         return np.array([*numbers, IGNORE], np.int16)
 
+    def painted(self, labels: np.ndarray) -> np.ndarray:
+        """In solid colours, since blended ones would not match the legend. What is not scored is pale grey."""
+        return np.array([*self.colours, UNSCORED], np.uint8)[labels]
+
     def painted_in(self, label_maps: Iterable[np.ndarray]) -> list[str]:
         """The classes that a legend for these maps must name."""
         present = {int(number) for labels in label_maps for number in np.unique(labels)}
-        return [self.names[number] for number in sorted(present) if number >= self.segments]
+        return [self.names[number] for number in sorted(present) if number != IGNORE]

@@ -16,12 +16,12 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from incseg.errors import printable
 from incseg.report.feature_map import FeatureMap
-from incseg.report.overlay import overlay
-from incseg.report.palette import Palette
+from incseg.report.palette import UNSCORED, Palette
 from incseg.report.runs import Run
 from incseg.report.survey import Confusion, Exemplars
 
@@ -134,7 +134,7 @@ def predictions(
     grid = figure.subplots(rows, columns, squeeze=False, height_ratios=heights)
     grid = grid if upright else grid.T
     for row, image, maps in zip(grid, images, labels, strict=True):
-        for axes, picture in zip(row, [image, *(overlay(image, one, palette.colours) for one in maps)], strict=True):
+        for axes, picture in zip(row, [image, *map(palette.painted, maps)], strict=True):
             _show(axes, picture)
     for axes, title in zip(grid[0], titles, strict=True):
         if upright:
@@ -143,7 +143,7 @@ def predictions(
             axes.set_ylabel(_wrapped(title, 24), rotation=0, ha="right", va="center")
     entries: list[tuple[Artist, str]] = [(Patch(color=palette.colour(name)), _short(name)) for name in painted]
     if any((row[0] < 0).any() for row in labels):
-        entries.append((Patch(facecolor="white", edgecolor="grey"), "not scored"))
+        entries.append((Patch(color=tuple(np.divide(UNSCORED, 255))), "not scored"))
     _legend(figure, entries, legend_columns)
     return figure
 
@@ -196,15 +196,20 @@ def confusion(run: Run, matrix: Confusion) -> Figure:
 
 @as_png
 def features(run: Run, mapped: FeatureMap, palette: Palette) -> Figure:
-    figure = Figure(figsize=(7.5, 7))
+    figure = Figure(figsize=(6.5, 6.3))
     axes = figure.subplots()
     axes.set(xticks=[], yticks=[], frame_on=False, title=_wrapped(run.label, 80))
     axes.add_collection(LineCollection(list(mapped.points[mapped.edges]), colors=INK, linewidths=0.5, alpha=0.5))
     entries: list[tuple[Artist, str]] = []
     for name, step in mapped.learned_at.items():
         own, colour = mapped.classes == name, palette.colour(name)
-        axes.scatter(*mapped.points[own & ~mapped.is_exemplar].T, s=14, color=colour, alpha=0.5, linewidths=0)
-        axes.scatter(*mapped.points[own & mapped.is_exemplar].T, s=36, color=colour, marker="D", ec="white", zorder=3)
+        images, stored = (mapped.points[own & chosen] for chosen in (~mapped.is_exemplar, mapped.is_exemplar))
+        axes.scatter(images[:, 0], images[:, 1], s=14, color=colour, alpha=0.5, linewidths=0)
+        axes.scatter(stored[:, 0], stored[:, 1], s=36, color=colour, marker="D", edgecolors="white", zorder=3)
+        if own.any():  # among a hundred classes, colours are too close to tell apart
+            x, y = np.median(mapped.points[own], axis=0)
+            label = axes.annotate(_short(name), (x, y), (0, 14), textcoords="offset points", ha="center", zorder=4)
+            label.set_path_effects([withStroke(linewidth=3, foreground="white")])
         entries.append((Patch(color=colour), f"{_short(name)}, step {step}"))
     entries.append((Line2D([], [], color="grey", marker="o", markersize=4, linestyle=""), "validation image"))
     if mapped.is_exemplar.any():

@@ -14,6 +14,7 @@ from incseg import metrics
 from incseg.checkpoint import Checkpoint
 from incseg.data.classes import Colour
 from incseg.data.dataset import Task
+from incseg.report.tables import figure
 
 Phase = dict[str, Any]
 
@@ -45,12 +46,14 @@ class Snapshot:
         return len(self.phases) - 1
 
     def leads_to(self, later: "Snapshot") -> bool:
-        """A later step carries this one's record. A base that was shared keeps its scores, but not its time."""
-        if self.step >= later.step:
-            return False
-        base = self.phases[0]
-        shared = self.step == 0 and base["accuracy"] is not None and base["iou"] == later.phases[0]["iou"]
-        return shared or self.phases == later.phases[: self.step + 1]
+        """A later step carries this one's record."""
+        return self.step < later.step and self.phases == later.phases[: self.step + 1]
+
+    def lent_weights_to(self, later: "Snapshot") -> bool:
+        """A base that was adopted with `train-base --from` keeps its network and its scores, but not its record."""
+        alike = all(self.settings[key] == later.settings[key] for key in ("model", "cosine"))
+        scored_alike = not is_unscored(self.phases[0]) and self.phases[0]["iou"] == later.phases[0]["iou"]
+        return self.step == 0 < later.step and alike and scored_alike
 
 
 @dataclass(eq=False)
@@ -90,10 +93,10 @@ class Run:
         """The score after each step, of three groups of classes. NaN where it was not measured."""
         phases = self.phases
         base = set(phases[0]["classes"])
-        added = (_numbers(v for name, v in scores.items() if name not in base) for scores in self.class_scores())
+        added = (numbers(v for name, v in scores.items() if name not in base) for scores in self.class_scores())
         return {
-            "All classes": _numbers(phase["miou" if self.segments else "accuracy"] for phase in phases),
-            "Base classes": _numbers(phase["scores"][0] for phase in phases),
+            "All classes": numbers(phase["miou" if self.segments else "accuracy"] for phase in phases),
+            "Base classes": numbers(phase["scores"][0] for phase in phases),
             "Added classes": [metrics.mean_over_present(np.array(values)) for values in added],
         }
 
@@ -101,7 +104,7 @@ class Run:
         curves = self.curves()
         return {title: values[-1] for title, values in curves.items()} | {
             "Average over steps": metrics.average_incremental_accuracy(curves["All classes"]),
-            "Forgetting": metrics.forgetting([_numbers(phase["scores"]) for phase in self.phases]),
+            "Forgetting": metrics.forgetting([numbers(phase["scores"]) for phase in self.phases]),
         }
 
 
@@ -109,8 +112,12 @@ def is_unscored(phase: Phase) -> bool:
     return all(value is None for value in phase["class_accuracy"].values())
 
 
-def _numbers(values: Iterable[float | None]) -> list[float]:
+def numbers(values: Iterable[float | None]) -> list[float]:
     return [math.nan if value is None else value for value in values]
+
+
+def rounded(value: float | None) -> str:
+    return figure(None if value is None or math.isnan(value) else value)
 
 
 def short_names(paths: Sequence[Path]) -> list[str]:
@@ -122,13 +129,21 @@ def short_names(paths: Sequence[Path]) -> list[str]:
 
 def group_into_runs(snapshots: Sequence[Snapshot]) -> list[Run]:
     """A run ends at each checkpoint that no other continues. Runs share the steps that they have in common."""
-    ends = [one for one in snapshots if not any(one.leads_to(other) for other in snapshots)]
-    bounds = [end for end in ends if end.step == 0 and end.has_every_class and any(other.step for other in ends)]
+    members = {later: _earlier(later, snapshots) for later in snapshots}
+    ends = [one for one in snapshots if not any(one in earlier for earlier in members.values())]
     runs = []
     for end in ends:
-        earlier = sorted((one for one in snapshots if one.leads_to(end)), key=lambda one: one.step)
-        runs.append(Run([*earlier, end], "joint training" if end in bounds else _describe(end, ends), end in bounds))
+        covered = any(other.step and other.colours.keys() <= end.colours.keys() for other in ends)
+        is_bound = end.step == 0 and end.has_every_class and covered
+        runs.append(Run([*members[end], end], "joint training" if is_bound else _describe(end, ends), is_bound))
     return sorted(runs, key=lambda run: run.is_bound)
+
+
+def _earlier(later: Snapshot, snapshots: Sequence[Snapshot]) -> list[Snapshot]:
+    steps = sorted((one for one in snapshots if one.leads_to(later)), key=lambda one: one.step)
+    if steps and steps[0].step == 0:
+        return steps
+    return [one for one in snapshots if one.lent_weights_to(later)][:1] + steps
 
 
 def _describe(end: Snapshot, ends: Sequence[Snapshot]) -> str:

@@ -1,6 +1,7 @@
 """`visualize`: pictures of what was learned and forgotten, and one page that holds them all."""
 
 import logging
+import os
 import re
 from collections.abc import Sequence
 from contextlib import closing
@@ -36,7 +37,7 @@ def visualize(
     precision: str = "auto",
 ) -> Path:
     """Draw steps of one run, the last steps of several, or both. Returns the HTML page, which lies beside the PNGs."""
-    given = [Path(path) for path in (checkpoints if isinstance(checkpoints, list | tuple) else [checkpoints])]
+    given = [Path(path) for path in ([checkpoints] if isinstance(checkpoints, str | os.PathLike) else checkpoints)]
     paths = list({path.resolve(): path for path in given}.values())
     if not paths:
         raise UserError("Give at least one checkpoint.")
