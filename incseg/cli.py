@@ -236,7 +236,8 @@ class _Stderr(logging.Handler):
         console.print(printable(record.getMessage()), style="yellow" if record.levelno >= logging.WARNING else None)
 
 
-def main() -> None:
+def _take_over_process() -> None:
+    """What a program may do to its process, but a library may not."""
     log = logging.getLogger("incseg")
     log.addHandler(_Stderr())
     if os.environ.get("RANK", "0") == "0":
@@ -246,6 +247,10 @@ def main() -> None:
         sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
     log.propagate = False
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def main() -> None:
+    _take_over_process()
     try:
         app(prog_name="incseg")
     except UserError as error:

@@ -95,6 +95,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         depth = 0
         for event in yaml.parse(text, _TextLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.AliasEvent):  # a few lines of them can stand for gigabytes
+                raise UserError(f"{path} uses the alias *{event.anchor}. Write its value out, or quote the text.")
             if depth > MAX_YAML_DEPTH:
                 raise UserError(f"{path} is nested deeper than {MAX_YAML_DEPTH} levels.")
         content = yaml.load(text, _TextLoader) or {}

@@ -33,7 +33,8 @@ class Predictor:
 
     def __init__(self, network: Network, runtime: Runtime) -> None:
         self.runtime = runtime
-        self.network = network.frozen_copy(runtime.dtype).to(runtime.device, memory_format=torch.channels_last)
+        self.network = network.frozen_copy(runtime.dtype)
+        runtime.place(self.network)
         # Only an embedding under a perceptron stays the same from step to step, and so is worth keeping.
         self.cache = EmbeddingCache(f"{network.embedding_digest()}-{runtime.precision}") if network.neck else None
 
@@ -88,9 +89,11 @@ class Predictor:
         return batches
 
     def embed_all(self, data: Dataset, batches: Sequence[list[str]], title: str) -> Iterator[Embedded]:
+        cache = self.cache
+
         def read(names: list[str]) -> tuple[list[str], Tensor, list[Tensor | None]]:
             images = torch.from_numpy(np.stack([read_image(data, name) for name in names])).permute(0, 3, 1, 2)
-            return names, images, [self.cache and self.cache.get(data.samples[name].image_digest) for name in names]
+            return names, images, [cache.get(data.samples[name].image_digest) if cache else None for name in names]
 
         done = 0
         with progress_bar(title, sum(map(len, batches))) as show:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 
 from incseg.errors import UserError
 
@@ -44,6 +44,9 @@ class Runtime:
         if self.device.type == "cuda" and tensor.device.type == "cpu":
             tensor = tensor.pin_memory()
         return tensor.to(self.device, non_blocking=True)
+
+    def place(self, module: nn.Module) -> None:
+        module.to(self.device).to(memory_format=torch.channels_last)
 
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
         """This process's part of the work."""

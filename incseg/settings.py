@@ -1,5 +1,6 @@
 """Settings belong to the part that uses them. Later layers win, and a key that no part uses is an error."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -78,9 +79,10 @@ Kind = TypeVar("Kind", bound=Options)
 
 def given_settings(config: Path | None, **flags: Any) -> Given:
     """What the user asked for: the config file's values under the flags'."""
-    written = (
-        {key.strip().lower().replace("-", "_"): value for key, value in read_yaml(config).items()} if config else {}
-    )
+    typed = read_yaml(config) if config else {}
+    written = {re.sub(r"[\s-]+", "_", key.strip().lower()): value for key, value in typed.items()}
+    if len(written) < len(typed):
+        raise UserError(f"{config} gives a setting twice, in different spellings.")
     if len(LENGTHS & written.keys()) > 1:
         raise UserError(f"{config} sets {' and '.join(sorted(LENGTHS & written.keys()))}. Keep one of them.")
     return layered(written, {key: value for key, value in flags.items() if value is not None})

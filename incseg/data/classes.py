@@ -47,7 +47,7 @@ def find_names(typed: Iterable[str], names: Iterable[str], flag: str) -> list[st
     """The classes meant by a flag that takes commas or repeats. A name with a comma of its own stays whole."""
     names = list(names)
     found: list[str] = []
-    for value in typed:
+    for value in [typed] if isinstance(typed, str) else typed:
         parts = [part for part in value.split(",") if part.strip()]
         while parts:
             candidates = ((end, match_name(",".join(parts[:end]), names)) for end in range(len(parts), 0, -1))

@@ -10,7 +10,7 @@ from torch.func import functional_call
 
 from incseg.methods.losses import cross_entropy
 from incseg.models.network import Network
-from incseg.settings import Options, Schedule
+from incseg.settings import Options, Schedule, resolve
 from incseg.training.augment import Batch
 from incseg.training.stage import Stage, Stages, Terms
 from incseg.training.step import Step
@@ -49,7 +49,9 @@ def learn_pixels(
     pixels = nn.Parameter(images[chosen].float() / 255)
     targets = labels[chosen].long()
     size = max(step.runtime.processes, min(step.augmentation.batch_size, len(chosen)))
-    schedule = Schedule(epochs=options.pixel_epochs, batch_size=size, lr=options.pixel_lr, optimizer="adam")
+    schedule = resolve(
+        Schedule, {"epochs": options.pixel_epochs, "batch_size": size, "lr": options.pixel_lr, "optimizer": "adam"}
+    )
     seed = step.next_seed()
     step.network.eval()
 

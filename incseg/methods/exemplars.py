@@ -10,10 +10,13 @@ from torch.nn import functional
 
 from incseg.checkpoint import State
 from incseg.errors import listing
+from incseg.history import Lesson
 from incseg.methods import selection
 from incseg.methods.bilevel import BilevelOptions, learn_pixels
 from incseg.methods.method import Method
 from incseg.methods.regions import Regions, step_regions
+from incseg.methods.schedules import Defaults
+from incseg.models.network import Network
 from incseg.predictor import Predictor
 from incseg.training.augment import Picture, padded_to
 from incseg.training.stage import Stages
@@ -34,6 +37,11 @@ class ExemplarMethod(Method):
     options: ExemplarOptions
     new_regions: Regions  # the step's, as unit vectors; set by `remember`
     new_vertices: Tensor  # for each new exemplar, its Hebbian vertex or else its own unit vector
+
+    def defaults(self, network: Network, lesson: Lesson) -> Defaults:
+        defaults = super().defaults(network, lesson)
+        from_scratch = not network.segments and not network.architecture.pretrained
+        return defaults.but(lr=0.05, batchnorm="train") if from_scratch else defaults
 
     def stored(self) -> list[Picture]:
         return [

@@ -19,6 +19,7 @@ from incseg.training.step import Step
 
 STATE = tuple(f"mixture_{name}" for name in Points._fields)
 BACKGROUND_FACTOR = 4  # the background is many things, so it gets this many classes' room
+PROBE_ITERATIONS = 100
 
 
 class FeatureReplayOptions(Options):
@@ -48,15 +49,21 @@ class FeatureReplay(Method):
             network.absorb_classifier(step.old)
             set_standardisation(network, memory)
         network.grow(step.new)
-        _start_afresh(network)
 
         centres = standardised(network, memory.features, step.runtime.dtype)
+        noise = self.options.spread * _deviations(step, patches, centres)
         if self.options.correct_memory and seen_before.any():
             memory = _relabelled(memory, centres, patches.where(seen_before), step)
+        if self.options.correct_memory and step.lesson.hidden_elsewhere:
+            _start_afresh(network)
+            yield fit_head(
+                "probe", step, joined(patches, memory.where(memory.shares[:, 0] < 0.5)), noise, PROBE_ITERATIONS
+            )
+            memory = _probed(memory, step)
         points = joined(patches, memory)
         if step.lesson.nothing_is_other:
             points = _without_other(points)
-        noise = self.options.spread * _deviations(step, patches, centres)
+        _start_afresh(network)
         yield fit_head("refit", step, points, noise)
         self.learned_from = points
 
@@ -77,7 +84,7 @@ def _start_afresh(network: Network) -> None:
     """The memory holds all that the old head knew; starting from its weights only carries its leanings along."""
     assert network.neck
     old = network.classifier
-    network.neck.hidden[0].reset_parameters()
+    network.neck.layer.reset_parameters()
     network.classifier = Classifier(old.width, len(old.weight), old.cosine).to(old.weight.device)
 
 
@@ -106,6 +113,18 @@ def _relabelled(memory: Points, centres: Tensor, seen_before: Points, step: Step
     new = found[:, step.old :] / torch.maximum(found.sum(1), memory.counts)[:, None]
     old = memory.shares[:, : step.old] * (1 - new.sum(1, keepdim=True)).clamp(min=0)
     return memory._replace(shares=torch.cat([old, new], dim=1))
+
+
+@torch.no_grad()
+def _probed(memory: Points, step: Step) -> Points:
+    """The head was just fitted without the stored background. Where it mostly sees a new class in that, so be it."""
+    probabilities = step.network.classifier(step.network.features(memory.features.float())).softmax(1)
+    new = probabilities[:, step.old :]
+    new = new / (new.sum(1, keepdim=True) + probabilities[:, :1] + 1e-3)
+    moved = memory.shares[:, :1] * new * (new.sum(1, keepdim=True) > 0.5)
+    shares = memory.shares + functional.pad(moved, (step.old, 0))
+    shares[:, 0] -= moved.sum(1)
+    return memory._replace(shares=shares)
 
 
 def _without_other(points: Points) -> Points:

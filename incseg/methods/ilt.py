@@ -39,13 +39,18 @@ def output_distillation(logits: Tensor, teacher_logits: Tensor, counted: Tensor)
     return weighted_mean(-(teacher_logits.softmax(1) * logits.log_softmax(1)[:, :old]).sum(1), counted)
 
 
+def feature_distillation(features: Tensor, teacher_features: Tensor) -> Tensor:
+    """Equation 4, as a mean over all elements, which is what the published weight goes with."""
+    return functional.mse_loss(features.float(), teacher_features.float())
+
+
 class Ilt(Method):
     options_kind = IltOptions
     options: IltOptions
 
     def learn(self, step: Step) -> Stages:
         options, network, teacher = self.options, step.network, step.teacher.network
-        network.grow(step.new, from_background=True)
+        network.grow(step.new)
         step.fills_in &= options.loss != "none" or options.freeze_encoder
 
         def losses(batch: Batch) -> Terms:
@@ -63,7 +68,7 @@ class Ilt(Method):
                 distilled = output_distillation(logits, at_labels(before.logits, labels), counted)
                 terms["output_distillation"] = options.output_weight * distilled
             if before and options.loss in ("feat-kd", "both"):
-                distilled = functional.mse_loss(output.maps["encoder"].float(), before.maps["encoder"].float())
+                distilled = feature_distillation(output.maps["encoder"], before.maps["encoder"])
                 terms["feature_distillation"] = options.feature_weight * distilled
             return terms
 

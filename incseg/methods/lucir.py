@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import ClassVar
 
 import torch
 from pydantic import Field
@@ -14,6 +15,7 @@ from incseg.methods.losses import cross_entropy
 from incseg.methods.method import Needs
 from incseg.methods.regions import class_means, regions, step_regions
 from incseg.runtime import weighted_mean
+from incseg.settings import Options
 from incseg.training.augment import Batch
 from incseg.training.stage import Stage, Stages, Terms
 from incseg.training.step import Step
@@ -35,7 +37,7 @@ def margin_loss(cosines: Tensor, classes: Tensor, old: int, margin: float) -> Te
 @torch.no_grad()
 def grow_by_imprinting(step: Step) -> None:
     """Each new row starts as the direction of its class's mean feature, at the old rows' length."""
-    step.network.grow(step.new, from_background=True)
+    step.network.grow(step.new)
     if step.network.segments:  # a region's mean is close to every position's, so its row would claim them all
         return
     vectors, classes, _ = step_regions(step, step.teacher)
@@ -53,7 +55,7 @@ def keeping_old_rows(step: Step, stage: Stage) -> Stage:
 
 class Lucir(ExemplarMethod):
     needs = Needs(head="cosine", state=EXEMPLAR_STATE)
-    options_kind = LucirOptions
+    options_kind: ClassVar[type[Options]] = LucirOptions
     options: LucirOptions
     prefers_cosine = True
 

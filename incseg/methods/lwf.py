@@ -44,7 +44,7 @@ class Lwf(Method):
 
     def learn(self, step: Step) -> Stages:
         network, options = step.network, self.options
-        network.grow(step.new, from_background=True)
+        network.grow(step.new)
 
         def losses(batch: Batch) -> Terms:
             logits, teacher_logits = network(batch.images).logits, step.teacher.network(batch.images).logits

@@ -34,8 +34,8 @@ class _Scaled(nn.Module):
 
 
 @contextmanager
-def weight_transfer(encoder: nn.Module, enabled: bool = True) -> Iterator[list[nn.Parameter]]:
-    """Yields the kernels to freeze while only their scales and the shifts learn. Afterwards the scales are folded in."""
+def weight_transfer(encoder: nn.Module, enabled: bool = True) -> Iterator[list[Tensor]]:
+    """Yields the kernels to freeze while their scales and the shifts learn. Afterwards the scales are folded in."""
     convolutions = [layer for layer in encoder.modules() if isinstance(layer, nn.Conv2d) and enabled]
     kernels = [layer.weight for layer in convolutions]
     for layer in convolutions:

@@ -70,6 +70,6 @@ def fit_head(
         inputs, targets = batch
         return {"cross_entropy": functional.cross_entropy(network.classifier(hidden(inputs)), targets)}
 
-    parameters = [*hidden.parameters(), *network.classifier.parameters()]
+    parameters = [*network.neck.parameters(), *network.classifier.parameters()]
     iterations = iterations or step.schedule.length(len(features), step.new)
     return Stage(name, [(parameters, 1.0)], step.schedule, iterations, batches, losses)

@@ -1,4 +1,4 @@
-"""SSRE: Zhu et al., "Self-Sustaining Representation Expansion for Non-Exemplar Class-Incremental Learning", CVPR 2022."""
+"""SSRE: Zhu et al., "Self-Sustaining Representation Expansion", CVPR 2022. It stores no images."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -86,12 +86,12 @@ class Ssre(Method):
     options: SsreOptions
 
     def defaults(self, network: Network, lesson: Lesson) -> Defaults:
-        defaults = super().defaults(network, lesson).but(batchnorm="frozen")
+        defaults = super().defaults(network, lesson)
         return defaults if network.segments else defaults.but(optimizer="adam", lr=1e-3, head_lr_factor=10)
 
     def learn(self, step: Step) -> Stages:
         network, options, prototypes = step.network, self.options, self.state["prototypes"]
-        network.grow(step.new, from_background=True)
+        network.grow(step.new)
         known = prototypes.any(1).nonzero()[:, 0]
         rivals = functional.normalize(prototypes[int(network.segments) :])
         lessons, seed = step.batches(), step.next_seed()

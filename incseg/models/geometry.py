@@ -1,6 +1,7 @@
 """The size at which a network sees an image, and the tiles it is cut into. Also runs on the exporter's symbols."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,6 +10,10 @@ from torch.nn import functional
 from incseg.models.catalogue import MODELS, Architecture
 
 LARGEST_BY_DEFAULT = 2048
+
+# The built-in ones would fix the exported model to the example's size.
+_max: Callable[[Any, Any], Any] = torch.sym_max
+_min: Callable[[Any, Any], Any] = torch.sym_min
 
 
 class Tiling(NamedTuple):
@@ -27,15 +32,15 @@ def tiling(architecture: Architecture, height: int, width: int) -> Tiling:
     if architecture.task == "classification":
         side = whole_patches(architecture.size or model.smallest, model.patch)
         return Tiling(1, 1, side, side)
-    long_side = torch.sym_max(height, width)
-    target = architecture.size or torch.sym_min(torch.sym_max(long_side, model.smallest), LARGEST_BY_DEFAULT)
-    height, width = (torch.sym_max(1, (side * target + long_side // 2) // long_side) for side in (height, width))
+    long_side = _max(height, width)
+    target = architecture.size or _min(_max(long_side, model.smallest), LARGEST_BY_DEFAULT)
+    height, width = (_max(1, (side * target + long_side // 2) // long_side) for side in (height, width))
     rows, columns = ((side + model.tile - 1) // model.tile for side in (height, width))
     return Tiling(rows, columns, *(whole_patches(side, model.patch) for side in (height // rows, width // columns)))
 
 
 def whole_patches(side: int, patch: int) -> int:
-    return torch.sym_max(1, (side + patch // 2) // patch) * patch
+    return _max(1, (side + patch // 2) // patch) * patch
 
 
 def resized(images: Tensor, size: tuple[int, int], smooth: bool = False) -> Tensor:

@@ -20,15 +20,12 @@ class Classifier(nn.Module):
     def __init__(self, width: int, outputs: int, cosine: bool = False, rates: Sequence[int] = ()) -> None:
         super().__init__()
         self.width, self.cosine, self.rates = width, cosine, tuple(rates)
-        self.weight = nn.Parameter(self._random_rows(outputs))  # (outputs, taps, width)
+        taps = 9 * len(rates) or 1
+        self.weight = nn.Parameter(torch.empty(outputs, taps, width).uniform_(-1, 1) / (math.sqrt(width) * taps))
         if cosine:
             self.scale = nn.Parameter(torch.tensor(10.0))
         else:
             self.bias = nn.Parameter(torch.zeros(outputs))
-
-    def _random_rows(self, count: int) -> Tensor:
-        taps = 9 * len(self.rates) or 1
-        return torch.empty(count, taps, self.width).uniform_(-1, 1) / (math.sqrt(self.width) * taps)
 
     @property
     def rows(self) -> Tensor:
@@ -61,15 +58,17 @@ class Classifier(nn.Module):
         return torch.stack(shifted).sum(0, dtype=torch.float32)
 
     @torch.no_grad()
-    def grow(self, count: int, from_background: bool = False) -> None:
-        """Add rows: random ones, or MiB's, which share out the background's probability and leave the rest."""
-        rows = self.weight[:1].repeat(count, 1, 1) if from_background else self._random_rows(count).to(self.weight)
-        self.weight = nn.Parameter(torch.cat([self.weight, rows]))
-        if not self.cosine:
-            bias = torch.cat([self.bias, self.bias.new_zeros(count)])
-            if from_background:
-                bias[0] = bias[-count:] = self.bias[0] - math.log(count + 1)
-            self.bias = nn.Parameter(bias)
+    def grow(self, count: int, like: slice) -> None:
+        """Add rows that start as the mean of the rows `like`."""
+        for name in ("weight",) if self.cosine else ("weight", "bias"):
+            old = getattr(self, name)
+            setattr(self, name, nn.Parameter(torch.cat([old, old[like].mean(0).expand(count, *old.shape[1:])])))
+
+    @torch.no_grad()
+    def grow_from_background(self, count: int) -> None:
+        """MiB's way: the new classes and the background share its probability, and the other classes keep theirs."""
+        self.grow(count, like=slice(1))
+        self.bias[0] = self.bias[-count:] = self.bias[0] - math.log(count + 1)
 
 
 class Perceptron(nn.Module):
@@ -82,7 +81,10 @@ class Perceptron(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
-        self.hidden = nn.Sequential(nn.Linear(width, hidden), nn.GELU())
+        self.layer = nn.Linear(width, hidden)
+
+    def hidden(self, standardised: Tensor) -> Tensor:
+        return functional.gelu(self.layer(standardised))
 
     def forward(self, embedding: Tensor) -> Tensor:
         return self.hidden((embedding.movedim(1, -1) - self.mean) / self.spread).movedim(-1, 1)

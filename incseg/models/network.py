@@ -86,7 +86,11 @@ class Network(nn.Module):
         return scores
 
     def grow(self, count: int, from_background: bool = False) -> None:
-        self.classifier.grow(count, from_background and self.segments)
+        """New classes start as the average old one, which wins nowhere, like an output that was never the label."""
+        if from_background:
+            self.classifier.grow_from_background(count)
+        else:
+            self.classifier.grow(count, like=slice(int(self.segments), None))
         self.architecture = replace(self.architecture, outputs=self.architecture.outputs + count)
         self.class_means = None
 

@@ -38,12 +38,11 @@ def along_edges(probabilities: Tensor, images: Tensor) -> Tensor:
 
 
 def _neighbours(cells: Tensor) -> list[Tensor]:
-    height, width = cells.shape[2:]
-    margin = max(REACH)
+    margin = max(REACH) + 1  # so that no slice ends at -0
     padded = functional.pad(cells, [margin] * 4, mode="replicate")
     directions = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right]
     return [
-        padded.narrow(2, margin + down * reach, height).narrow(3, margin + right * reach, width)
+        padded[..., down * reach + margin : down * reach - margin, right * reach + margin : right * reach - margin]
         for reach in REACH
         for down, right in directions
     ]

@@ -48,7 +48,7 @@ def class_shares(labels: Tensor, outputs: int, rows: int, columns: int) -> Tenso
 
 
 def collect_patches(lesson: Lesson, outputs: int, embedder: Predictor, seed: int) -> tuple[Points, Tensor]:
-    """The labelled patches, and which are of images seen before. An image's small classes are the last to be thinned."""
+    """The labelled patches, and which are of images seen before. An image's small classes are thinned last."""
     runtime = embedder.runtime
     numbered = runtime.share(list(enumerate(embedder.batches(lesson.data, lesson.names))))
     embedded = embedder.embed_all(lesson.data, [names for _, names in numbered], "encode")

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import count, islice
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from incseg.data.reading import read_image
 from incseg.errors import UserError
@@ -124,7 +124,7 @@ class Step:
         name: str,
         losses: Callable[..., Terms],
         stored: Sequence[Picture] = (),
-        frozen: Iterable[nn.Parameter] = (),
+        frozen: Iterable[Tensor] = (),
         batches: Callable[[int], Iterator[object]] | None = None,
     ) -> Stage:
         """The usual stage: the network, but for what is `frozen`, learns from the step's and the `stored` images."""

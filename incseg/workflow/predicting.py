@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -44,7 +45,7 @@ def predict(
     An unreadable image does not stop the others: the UserError that names it comes at the end.
     """
     folder = Path(out)
-    sources = _sources([Path(path) for path in (images if isinstance(images, list | tuple) else [images])], folder)
+    sources = _sources([Path(path) for path in ([images] if isinstance(images, str | os.PathLike) else images)], folder)
     saved = load_checkpoint(Path(checkpoint))
     saved.network.resize(size)
     history, segments = saved.history, saved.network.segments
@@ -80,8 +81,8 @@ def predict(
 
 
 def _sources(paths: Sequence[Path], out: Path) -> dict[Path, Path]:
-    """Each image, and its name under `out`: its path within its folder, after the folder's name if there are several."""
-    sources = {}
+    """Each image, and its name under `out`: its path in its folder, after the folder's name if there are several."""
+    sources: dict[Path, Path] = {}
     for path in paths:
         if path.is_dir():
             # Earlier predictions in a subfolder of the input are not input.

@@ -9,8 +9,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
 import incseg
 from incseg import evaluation
 from incseg.checkpoint import Checkpoint, save_checkpoint
@@ -42,7 +40,12 @@ from incseg.training.step import Step
 
 log = logging.getLogger(__name__)
 
-ALL_OPTIONS = (RunOptions, DeepLabOptions, CropSchedule, *(method.options_kind for method in METHODS.values()))
+ALL_OPTIONS: tuple[type[Options], ...] = (
+    RunOptions,
+    DeepLabOptions,
+    CropSchedule,
+    *(method.options_kind for method in METHODS.values()),
+)
 
 
 class Trained(NamedTuple):
@@ -74,12 +77,17 @@ def check_outputs(out: Path, force: bool) -> None:
 def teach(job: Job, out: Path, force: bool, no_eval: bool) -> Trained:
     started = time.monotonic()
     network, history, method = job.network, job.history, job.method
-    used = [RunOptions, job.shape, method.options_kind, *([job.defaults.kind] if job.trains else [])]
+    used: list[type[Options]] = [
+        RunOptions,
+        job.shape,
+        method.options_kind,
+        *([job.defaults.kind] if job.trains else []),
+    ]
     doing = f"training {network.architecture.model}" if job.trains else "keeping a base's weights"
     refuse_unused(job.given, used, ALL_OPTIONS, f"{doing} for {history.task} with {job.method_name}")
     run = resolve(RunOptions, job.given)
     runtime = choose_runtime(run.device, run.precision)
-    network.to(runtime.device, memory_format=torch.channels_last)
+    runtime.place(network)
     schedule = resolve(job.defaults.kind, job.defaults.values, job.given)
     augmentation = (
         schedule if isinstance(schedule, ImageSchedule) else resolve(*increment_defaults(network, history.lesson()))
@@ -166,8 +174,8 @@ def _score(history: History, step: Step, unscored: dict[str, Any]) -> dict[str, 
 
 
 def _save(checkpoint: Checkpoint, report: dict[str, Any] | None, out: Path) -> None:
-    out.with_suffix(".json").unlink(missing_ok=True)  # those figures were another model's
     save_checkpoint(checkpoint, out)
+    out.with_suffix(".json").unlink(missing_ok=True)  # those figures were another model's
     if report:
         save_metrics(report, out.with_suffix(".json"))
     if (images := checkpoint.state.get("exemplar_images")) is not None:

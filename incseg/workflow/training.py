@@ -116,7 +116,7 @@ def increment(
             f"What {start_from} stores for {name} belongs to another encoder or --size. "
             "Leave out --size, or rebuild it: incseg train-base --from BASE.pt --size N."
         )
-    history = _next_history(before.history, flags, [classes] if isinstance(classes, str) else classes)
+    history = _next_history(before.history, flags, [classes] if isinstance(classes, str) else list(classes))
     parts = tuple(key.partition("_")[0] for key in needed)  # other methods' parts would go stale
     chosen = METHODS[name](options, {key: tensor for key, tensor in before.state.items() if key.startswith(parts)})
     defaults = chosen.defaults(network, history.lesson())
