@@ -57,20 +57,15 @@ def validation_sets(history: History) -> list[ValidationSet]:
 def predictions(
     predictor: Predictor, history: History, on: ValidationSet
 ) -> Iterator[tuple[list[str], Tensor, Tensor]]:
-    """Names, truth and prediction, as they are scored, for this process's share of the images."""
-    data, runtime = on.data, predictor.runtime
+    """Names, truth and prediction for this process's share of the images."""
+    data, runtime, names = on.data, predictor.runtime, on.names
     lookup = history.lookup(data, history.outputs, hidden=IGNORE)
-    names = on.names
-    counts_as = torch.arange(len(history.outputs))
-    if history.task == "segmentation":
-        counts_as *= torch.tensor([name in data.table.names for name in history.outputs])
-    else:
+    if history.task == "classification":
         names = [name for name in names if lookup[data.samples[name].classes[0]] != IGNORE]
-    counts_as = runtime.put(counts_as)
     batches = runtime.share(predictor.batches(data, names))
     truths = read_ahead(lambda batch: np.stack([lookup[read_labels(data, name)] for name in batch]), batches)
     for (batch, images, embedding), truth in zip(predictor.embed_all(data, batches, "evaluate"), truths, strict=True):
-        yield batch, runtime.put(torch.from_numpy(truth)), counts_as[predictor.labels(images, embedding)]
+        yield batch, runtime.put(torch.from_numpy(truth)), predictor.labels(images, embedding)
 
 
 def count(truth: Tensor, predicted: Tensor, outputs: int) -> Tensor:
@@ -84,7 +79,17 @@ def confusion(predictor: Predictor, history: History, on: ValidationSet) -> np.n
     total = torch.zeros(outputs, outputs, dtype=torch.int64, device=predictor.runtime.device)
     for _, truth, predicted in predictions(predictor, history, on):
         total += count(truth, predicted, outputs)
-    return np.sum(predictor.runtime.gather(total.cpu().numpy()), axis=0)
+    return excused(np.sum(predictor.runtime.gather(total.cpu().numpy()), axis=0), history, on.data)
+
+
+def excused(matrix: np.ndarray, history: History, data: Dataset, rows: int | None = None) -> np.ndarray:
+    """Predictions of classes that `data` does not label become background: in the first `rows`, or in all."""
+    unlabelled = [output for output, name in enumerate(history.outputs) if output and name not in data.table.names]
+    matrix = matrix.copy()
+    if history.task == "segmentation":
+        matrix[:rows, 0] += matrix[:rows, unlabelled].sum(1)
+        matrix[:rows, unlabelled] = 0
+    return matrix
 
 
 def agreement(before: Predictor, after: Predictor, history: History, on: ValidationSet) -> float | None:

@@ -49,7 +49,7 @@ class Schedule(Options):
     decay: Literal["poly", "steps"] = "poly"
     milestones: tuple[float, ...] = (0.5, 0.75)  # shares of the stage at which "steps" divides the rate by ten
     warmup: float = Field(0, ge=0, le=1)  # share of the stage over which the rate rises from zero
-    clip: float | None = Field(None, gt=0)  # largest gradient norm
+    clip: float = Field(0, ge=0)  # largest gradient norm; 0 for no limit
 
     def length(self, samples: int, classes: int) -> int:
         if self.epochs is not None:

@@ -6,7 +6,7 @@ final_lr: 1e-6
 head_lr_factor: 1
 warmup: 0
 weight_decay: 1e-4
-clip: 1e9 # the paper does not clip gradients
+clip: 0
 batchnorm: frozen
 crop: 321
 scale_min: 0.5

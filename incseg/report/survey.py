@@ -1,7 +1,7 @@
 """One pass of a checkpoint over its validation images, which gathers all that the report shows of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +98,7 @@ class Survey:
         numbers = self.palette.lookup(history.outputs)
         if matrices := [(on.data, self._score(predictor, saved, snapshot, on)) for on in sets]:
             if is_unscored(snapshot.phases[-1]):
-                scored = [(data, _excused(matrix, history, data, slice(None))) for data, matrix in matrices]
+                scored = [(data, evaluation.excused(matrix, history, data)) for data, matrix in matrices]
                 snapshot.phases = evaluation.metric_file(history, scored, saved.phases, {})["phases"]
             findings.confusion = _confusion(history, matrices)
         if isinstance(predictor, MappingPredictor):
@@ -115,9 +115,7 @@ class Survey:
         outputs = saved.history.outputs
         numbers = self.palette.lookup(outputs)
         total = torch.zeros(len(outputs), len(outputs), dtype=torch.int64, device=self.runtime.device)
-        for names, truths, predictions in evaluation.predictions(
-            predictor, saved.history, _naming_all(on, saved.history)
-        ):
+        for names, truths, predictions in evaluation.predictions(predictor, saved.history, on):
             total += evaluation.count(truths, predictions, len(outputs))
             batch = zip(names, numbers[truths.cpu().numpy()], numbers[predictions.cpu().numpy()], strict=True)
             for name, truth, labels in batch:
@@ -127,26 +125,9 @@ class Survey:
         return total.cpu().numpy()
 
 
-def _naming_all(on: ValidationSet, history: History) -> ValidationSet:
-    """Scoring takes a class that a set does not label for background. Here we want to see what was really said."""
-    table = on.data.table
-    names = tuple(dict.fromkeys([*table.names, *history.outputs]))
-    return ValidationSet(replace(on.data, table=replace(table, names=names)), on.names)
-
-
-def _excused(matrix: np.ndarray, history: History, data: Dataset, rows: slice) -> np.ndarray:
-    """In these rows, predictions of classes that `data` does not label become background."""
-    unlabelled = [at for at, name in enumerate(history.outputs) if at and name not in data.table.names]
-    excused = matrix.copy()
-    if history.task == "segmentation":
-        excused[rows, 0] += matrix[rows, unlabelled].sum(1)
-        excused[rows, unlabelled] = 0
-    return excused
-
-
 def _confusion(history: History, matrices: Sequence[tuple[Dataset, np.ndarray]]) -> Confusion:
     """Only a set's background may truly show the classes that the set does not label."""
-    shown = [(data, _excused(matrix, history, data, slice(1))) for data, matrix in matrices]
+    shown = [(data, evaluation.excused(matrix, history, data, rows=1)) for data, matrix in matrices]
     counts = np.array(evaluation.figures(history, shown)["confusion"])
     shares = 100 * counts / np.where(counts.any(1), counts.sum(1), np.nan)[:, None]
     return Confusion([*history.classes, OTHER][: len(counts)], shares)

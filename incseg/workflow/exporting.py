@@ -21,6 +21,15 @@ log = logging.getLogger(__name__)
 OPSET = 18  # the first whose Resize can antialias
 
 
+def _opaque(length: int) -> int:
+    """A fresh symbol for a computed length. The exporter would otherwise redo its algebra at every operation."""
+    if not isinstance(length, torch.SymInt):
+        return length
+    symbol = torch.scalar_tensor(length, dtype=torch.int64).item()
+    torch._check(symbol >= 2)  # keeps torch from asking whether it is 1; the graph is right for 1 too
+    return symbol
+
+
 class Exported(nn.Module):
     """What `Predictor` computes, without its shortcuts, whose shapes would depend on the image's content."""
 
@@ -32,7 +41,7 @@ class Exported(nn.Module):
         """(height, width, 3) uint8 → labels (height, width) and their confidences; or a label and all confidences."""
         network, size = self.network, image.shape[:2]
         images = image.permute(2, 0, 1)[None].float()
-        tiles = geometry.tiling(network.architecture, *size)
+        tiles = geometry.Tiling(*map(_opaque, geometry.tiling(network.architecture, *size)))
         pieces = geometry.cut(geometry.resized(images, tiles.size, smooth=not network.segments), tiles)
         scores = network.scores(geometry.stitch(network.embed(pieces), tiles))
         if not network.segments:
