@@ -69,7 +69,7 @@ def test_stored_state_is_capped_and_holds_no_image(base):
     incseg.increment("m1.pt", iterations=5, no_eval=True)
     assert sum(tensor.nbytes for tensor in load_checkpoint(base).state.values()) > 100_000
     state = load_checkpoint(base.with_name("m2.pt")).state
-    assert sum(tensor.nbytes for tensor in state.values()) <= 8000 * (4 + 5)
+    assert sum(tensor.nbytes for tensor in state.values()) <= 8000 * (8 + 5)
     assert max(tensor.ndim for tensor in state.values()) == 2
 
 

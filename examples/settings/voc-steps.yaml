@@ -1,4 +1,6 @@
-# Michieli and Zanuttigh's later steps. The distillation weights, 1 and 50, are ilt's defaults.
+# Michieli and Zanuttigh's later steps.
+output_weight: 1
+feature_weight: 50
 iterations_per_class: 1000
 batch_size: 4
 lr: 5e-5

@@ -8,7 +8,7 @@ from torch.nn import functional
 from incseg.history import Lesson
 from incseg.methods.method import Method, Needs
 from incseg.methods.mixture import compress, nearest_centres, sums_by
-from incseg.methods.perceptron import BANK, class_boost, fit_head, set_standardisation, standardised
+from incseg.methods.perceptron import BANK, Replay, fit_head, set_standardisation, standardised
 from incseg.methods.schedules import Defaults, perceptron_defaults
 from incseg.models.heads import Classifier
 from incseg.models.network import Network
@@ -18,13 +18,14 @@ from incseg.training.stage import Stages
 from incseg.training.step import Step
 
 STATE = tuple(f"mixture_{name}" for name in Points._fields)
-BACKGROUND_FACTOR = 4  # the background is many things, so it gets this many classes' room
+BACKGROUND_FACTOR = 8  # the background is many things, so it gets this many classes' room
 PROBE_ITERATIONS = 100
 
 
 class FeatureReplayOptions(Options):
     class_kilobytes: int = Field(500, ge=8)  # what one class may store
-    spread: float = Field(0.6, ge=0)  # of replayed features, as a share of the spread of the patches they stand for
+    spread: float = Field(0.8, ge=0)  # of replayed features, as a share of the spread of the patches they stand for
+    replay_distillation: float = Field(0.7, ge=0, le=1)  # the old head's part in the targets of replayed features
     correct_memory: bool = True  # find the new classes in what earlier steps stored under other labels
     pseudo_labels: bool = True  # let the old model label the old classes in the step's images
 
@@ -44,7 +45,7 @@ class FeatureReplay(Method):
         memory = memory._replace(shares=functional.pad(memory.shares.float(), (0, step.new)))
         patches, seen_before = step.patches
         if step.lesson.old_is_background and self.options.pseudo_labels:
-            patches = patches._replace(shares=_pseudo_labelled(step, patches, memory))
+            patches = patches._replace(shares=_pseudo_labelled(step, patches))
         if network.neck is None:
             network.absorb_classifier(step.old)
             set_standardisation(network, memory)
@@ -52,19 +53,19 @@ class FeatureReplay(Method):
 
         centres = standardised(network, memory.features, step.runtime.dtype)
         noise = self.options.spread * _deviations(step, patches, centres)
+        replay = Replay(noise, step.teacher.network, self.options.replay_distillation, step.lesson.nothing_is_other)
         if self.options.correct_memory and seen_before.any():
             memory = _relabelled(memory, centres, patches.where(seen_before), step)
         if self.options.correct_memory and step.lesson.hidden_elsewhere:
             _start_afresh(network)
-            yield fit_head(
-                "probe", step, joined(patches, memory.where(memory.shares[:, 0] < 0.5)), noise, PROBE_ITERATIONS
-            )
+            foreground = memory.where(memory.shares[:, 0] < 0.5)
+            yield fit_head("probe", step, joined(patches, foreground), replay, PROBE_ITERATIONS)
             memory = _probed(memory, step)
         points = joined(patches, memory)
         if step.lesson.nothing_is_other:
             points = _without_other(points)
         _start_afresh(network)
-        yield fit_head("refit", step, points, noise)
+        yield fit_head("refit", step, points, replay)
         self.learned_from = points
 
     def remember(self, step: Step) -> Stages:
@@ -88,12 +89,11 @@ def _start_afresh(network: Network) -> None:
     network.classifier = Classifier(old.width, len(old.weight), old.cosine).to(old.weight.device)
 
 
-def _pseudo_labelled(step: Step, patches: Points, memory: Points) -> Tensor:
+def _pseudo_labelled(step: Step, patches: Points) -> Tensor:
     """Shares in which the old model has dealt out each patch's background."""
     if step.teacher.network.neck:
         chunks = patches.features[:, :, None, None].split(2**13)
         scores = torch.cat([step.teacher.scores(chunk).flatten(1) for chunk in chunks])
-        scores -= class_boost(memory)[: step.old].log()  # or rare classes would grow from step to step
     else:
         scores = patches.features[:, -step.old :].float()  # a whole-trained base's logits end its embedding
     believed = functional.pad(scores.softmax(1), (0, step.new))

@@ -21,8 +21,9 @@ from incseg.training.step import Step
 class IltOptions(Options):
     loss: Literal["none", "out-kd", "feat-kd", "both"] = "out-kd"
     freeze_encoder: bool = False
-    output_weight: float = Field(1, ge=0)  # both weights are those of the authors' scripts
-    feature_weight: float = Field(50, ge=0)
+    # The authors' scripts have 1. By default it is 10, or 1 where the teacher would contradict new labels.
+    output_weight: float | None = Field(None, ge=0)
+    feature_weight: float = Field(50, ge=0)  # as in the authors' scripts
     distil_new_pixels: bool = False  # the paper's formula does; the code behind its tables does not
 
     def model_post_init(self, _context: object) -> None:
@@ -53,6 +54,9 @@ class Ilt(Method):
         network.grow(step.new)
         step.fills_in &= options.loss != "none" or options.freeze_encoder
 
+        everywhere = options.distil_new_pixels or not network.segments
+        output_weight = (1 if everywhere else 10) if options.output_weight is None else options.output_weight
+
         def losses(batch: Batch) -> Terms:
             images, labels, _ = batch
             with torch.no_grad():
@@ -62,11 +66,9 @@ class Ilt(Method):
             logits = at_labels(output.logits, labels)
             terms = {"cross_entropy": cross_entropy(logits, labels)}
             if before and options.loss in ("out-kd", "both"):
-                counted = (labels != IGNORE) & (
-                    (labels < step.old) | (options.distil_new_pixels or not network.segments)
-                )
+                counted = (labels != IGNORE) & ((labels < step.old) | everywhere)
                 distilled = output_distillation(logits, at_labels(before.logits, labels), counted)
-                terms["output_distillation"] = options.output_weight * distilled
+                terms["output_distillation"] = output_weight * distilled
             if before and options.loss in ("feat-kd", "both"):
                 distilled = feature_distillation(output.maps["encoder"], before.maps["encoder"])
                 terms["feature_distillation"] = options.feature_weight * distilled

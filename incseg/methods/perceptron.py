@@ -1,25 +1,43 @@
 """Fitting the head of a frozen embedding, on patches and on the stored centres of earlier ones."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import count, islice
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from incseg.models.network import Network
+from incseg.models.network import MUTED, Network
 from incseg.training.patches import Points
 from incseg.training.stage import Stage, Terms
 from incseg.training.step import Step
 
 BALANCE = 0.25  # a class is drawn in proportion to its size to the power of 1 - BALANCE
 DROPOUT = 0.2  # of the embedding's dimensions
-BANK = 4096  # masks are drawn once and reused: on a CPU, fresh random numbers would cost more than the head
+TRACE = 0.05  # a centre with more than this of a new class is beyond the teacher
+BANK = 4096  # masks and noise are drawn once and reused: on a CPU, fresh random numbers would cost more than the head
 
 
-def class_boost(points: Points) -> Tensor:
-    """How much more often than its size warrants each class is drawn, and so how far the head leans towards it."""
-    return (points.class_counts() + 1).pow(-BALANCE)
+@dataclass(frozen=True)
+class Replay:
+    """How stored centres stand in for the patches that they were made of."""
+
+    noise: Tensor  # (BANK, width): a row, times a centre's own spread, is added to the centre
+    teacher: Network
+    distillation: float  # the teacher's part in a replayed feature's target; the rest is the centre's own shares
+    mutes_other: bool
+
+    def targets(self, inputs: Tensor, shares: Tensor, is_centre: Tensor) -> Tensor:
+        """Noise can carry a centre over a class's border. The teacher saw the real patches, and knows where that is."""
+        if self.teacher.neck is None or not self.distillation:
+            return shares
+        logits = self.teacher.classifier(self.teacher.neck.hidden(inputs))
+        if self.mutes_other:
+            logits[:, 0] = MUTED
+        old, new = shares.split([logits.shape[1], shares.shape[1] - logits.shape[1]], dim=1)
+        trust = self.distillation * (is_centre & (new.sum(1, keepdim=True) < TRACE))
+        return torch.cat([old.lerp(logits.softmax(1) * old.sum(1, keepdim=True), trust), new], dim=1)
 
 
 def set_standardisation(network: Network, points: Points) -> None:
@@ -41,33 +59,34 @@ def standardised(network: Network, features: Tensor, dtype: torch.dtype) -> Tens
 
 
 def fit_head(
-    name: str, step: Step, points: Points, noise: Tensor | None = None, iterations: int | None = None
+    name: str, step: Step, points: Points, replay: Replay | None = None, iterations: int | None = None
 ) -> Stage:
-    """Cross-entropy on class shares. A centre is replayed with a row of `noise`, scaled by its own spread."""
+    """Cross-entropy on class shares, over points drawn in proportion to their counts."""
     network, runtime, size, seed = step.network, step.runtime, step.schedule.batch_size, step.next_seed()
     assert network.neck
     hidden = network.neck.hidden
-    features, boost = standardised(network, points.features, runtime.dtype), class_boost(points)
+    features = standardised(network, points.features, runtime.dtype)
     spreads = points.variances.sqrt().to(features)[:, None]
-    chances = (points.counts * (points.shares @ boost)).double().cumsum(0)
+    chances = (points.counts * (points.shares @ (points.class_counts() + 1).pow(-BALANCE))).double().cumsum(0)
     masks = functional.dropout(torch.ones(BANK, features.shape[1]), DROPOUT).to(features)
 
     def dice() -> Iterator[Tensor]:
         generator = torch.Generator().manual_seed(seed)
         return (torch.rand(size, 3, generator=generator, dtype=torch.float64) for _ in count())
 
-    def batches(start: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def batches(start: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         for thrown in islice(dice(), start, None):
             point, mask, row = runtime.put(thrown[runtime.rank :: runtime.processes]).T
             drawn = torch.searchsorted(chances, point * chances[-1], right=True)
-            inputs = features.index_select(0, drawn)
-            if noise is not None:
-                inputs.addcmul_(spreads[drawn], noise.index_select(0, (row * len(noise)).long()))
-            targets = points.shares.index_select(0, drawn) * boost
-            yield inputs.mul_(masks.index_select(0, (mask * BANK).long())), targets / targets.sum(1, keepdim=True)
+            inputs, spread = features.index_select(0, drawn), spreads.index_select(0, drawn)
+            if replay:
+                inputs.addcmul_(spread, replay.noise.index_select(0, (row * BANK).long()))
+            inputs.mul_(masks.index_select(0, (mask * BANK).long()))
+            yield inputs, points.shares.index_select(0, drawn), spread > 0
 
-    def losses(batch: tuple[Tensor, Tensor]) -> Terms:
-        inputs, targets = batch
+    def losses(batch: tuple[Tensor, Tensor, Tensor]) -> Terms:
+        inputs, shares, is_centre = batch
+        targets = replay.targets(inputs, shares, is_centre) if replay else shares
         return {"cross_entropy": functional.cross_entropy(network.classifier(hidden(inputs)), targets)}
 
     parameters = [*network.neck.parameters(), *network.classifier.parameters()]
