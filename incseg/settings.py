@@ -74,6 +74,12 @@ class CropSchedule(ImageSchedule):
     loss_stride: int = Field(4, ge=1, le=16)  # losses are taken at every so-many pixels in each direction
 
 
+class BaseCropSchedule(CropSchedule):
+    """For a segmentation base with a linear head."""
+
+    rare_class_boost: float = Field(0, ge=0, le=1)  # see `methods.base.boost_rare_classes`
+
+
 Kind = TypeVar("Kind", bound=Options)
 
 

@@ -1,16 +1,19 @@
 """Each loss against a value worked out by hand, or against its formula written out plainly."""
 
 from math import e, log
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 
 from incseg.data.classes import IGNORE
-from incseg.methods import bilevel, icarl, ilt, lucir, lwf, mib, mnemonics, plop, selection, ssre, tpcil
+from incseg.methods import base, bilevel, icarl, ilt, lucir, lwf, mib, mnemonics, plop, selection, ssre, tpcil
 from incseg.methods.losses import cross_entropy
 from incseg.methods.regions import regions
+from incseg.models.heads import Classifier
 from incseg.models.network import Output
 from incseg.training.augment import Batch
 
@@ -198,3 +201,14 @@ def test_a_region_is_the_mean_feature_of_a_class_in_an_image():
     found = regions(features, labels_of(0, 0, 0, 2, 2, 2, IGNORE, IGNORE), outputs=3)
     assert found.classes.tolist() == [0, 2]
     assert found.vectors.flatten().tolist() == pytest.approx([(1 + 1.5) / 1.5, (1.5 + 10) / 1.5])
+
+
+def test_rare_classes_are_boosted_less_the_more_images_show_them():
+    labels = np.array([0] * 7 + [1, IGNORE], np.int16).repeat(4)[None]
+    rises = []
+    for images in (20, 80):
+        classifier = Classifier(4, outputs=3)
+        base.boost_rare_classes(classifier, SimpleNamespace(names=range(images), labels=lambda _: labels), 0.5)
+        rises.append(classifier.bias.tolist())
+    assert rises[0] == pytest.approx([0, 0.5 * log(141 / 21), 0])
+    assert rises[1] == pytest.approx([0, 0.25 * log(561 / 81), 0])

@@ -13,4 +13,5 @@ crop: 321
 scale_min: 0.5
 scale_max: 1.5
 loss_stride: 1
+rare_class_boost: 0
 seed: 12345

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from incseg.history import Lesson
 from incseg.models import geometry
 from incseg.models.network import Network
-from incseg.settings import CropSchedule, ImageSchedule, Schedule, layered
+from incseg.settings import BaseCropSchedule, CropSchedule, ImageSchedule, Schedule, layered
 
 LARGEST_CROP = 320
 
@@ -31,8 +31,10 @@ def base_defaults(network: Network, lesson: Lesson) -> Defaults:
     if not network.segments:
         return _whole_images(network, lesson, epochs=30, least=300).but(lr=0.2, warmup=0.15)
     if network.architecture.pretrained:
-        return _crops(network, lesson, epochs=12, least=300).but(lr=1e-3, warmup=0.05, batchnorm="decoder")
-    return _crops(network, lesson, epochs=30, least=400).but(lr=0.05, warmup=0.05)
+        crops = _crops(network, lesson, epochs=12, least=300).but(lr=1e-3, batchnorm="decoder", rare_class_boost=0.45)
+    else:
+        crops = _crops(network, lesson, epochs=30, least=400).but(lr=0.05)
+    return Defaults(CropSchedule if network.architecture.cosine else BaseCropSchedule, crops.values).but(warmup=0.05)
 
 
 def increment_defaults(network: Network, lesson: Lesson) -> Defaults:

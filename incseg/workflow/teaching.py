@@ -24,7 +24,7 @@ from incseg.models.network import Network
 from incseg.predictor import Predictor
 from incseg.runtime import choose_runtime
 from incseg.settings import (
-    CropSchedule,
+    BaseCropSchedule,
     DeepLabOptions,
     Given,
     ImageSchedule,
@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 ALL_OPTIONS: tuple[type[Options], ...] = (
     RunOptions,
     DeepLabOptions,
-    CropSchedule,
+    BaseCropSchedule,
     *(method.options_kind for method in METHODS.values()),
 )
 
