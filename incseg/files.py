@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from glob import escape
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,13 +26,12 @@ def optional_path(path: PathLike | None) -> Path | None:
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A stream whose content replaces `path` only once all of it is on disk."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = _partial(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        for left_by_killed_run in path.parent.glob(f".{escape(path.name)}.*.partial"):
-            left_by_killed_run.unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)  # left by a run that was killed
         try:
-            with partial.open("wb") as stream:
+            with partial.open("xb") as stream:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
@@ -42,6 +40,16 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror or error}. No earlier file was changed.") from error
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def remove(path: Path) -> None:
+    """The file, and whatever a killed run left of writing it."""
+    path.unlink(missing_ok=True)
+    _partial(path).unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -90,7 +98,7 @@ class _TextLoader(yaml.BaseLoader):
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The file's `key: value` pairs. Values are text, lists and mappings; pydantic gives them their types."""
-    text = read_text(path, MAX_YAML_BYTES)
+    text = read_text(path, MAX_YAML_BYTES).replace("\xa0", " ")  # as pasted from a web page
     try:
         depth = 0
         for event in yaml.parse(text, _TextLoader):

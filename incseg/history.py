@@ -99,7 +99,7 @@ class History:
                 f"The masks in {data.root} have ids but no class names, and ids mean nothing to another data set. "
                 "Name them with --labels FILE (or, when adding them, with --classes)."
             )
-        known = list(dict.fromkeys(name for split in self.splits for name in split.data.table.foreground))
+        known = list(dict.fromkeys(name for split in self.splits for name in split.data.table.names))
         background = data.table.background
         names = tuple(name if name == background else match_name(name, known) or name for name in data.table.names)
         if len(set(names)) < len(names):

@@ -1,6 +1,7 @@
 """Settings belong to the part that uses them. Later layers win, and a key that no part uses is an error."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -83,10 +84,19 @@ class BaseCropSchedule(CropSchedule):
 Kind = TypeVar("Kind", bound=Options)
 
 
+def setting_key(typed: str) -> str:
+    return re.sub(r"[\s-]+", "_", _folded(typed))
+
+
+def _folded(value: Any) -> Any:
+    """No setting's key or value depends on its letter case."""
+    return unicodedata.normalize("NFKC", value).strip().lower() if isinstance(value, str) else value
+
+
 def given_settings(config: Path | None, **flags: Any) -> Given:
     """What the user asked for: the config file's values under the flags'."""
     typed = read_yaml(config) if config else {}
-    written = {re.sub(r"[\s-]+", "_", key.strip().lower()): value for key, value in typed.items()}
+    written = {setting_key(key): value for key, value in typed.items()}
     if len(written) < len(typed):
         raise UserError(f"{config} gives a setting twice, in different spellings.")
     if len(LENGTHS & written.keys()) > 1:
@@ -105,7 +115,7 @@ def layered(*layers: Mapping[str, Any]) -> Given:
 def resolve(kind: type[Kind], *layers: Mapping[str, Any]) -> Kind:
     """`kind`'s own keys from the layers, checked."""
     try:
-        return kind(**{key: value for key, value in layered(*layers).items() if key in kind.model_fields})
+        return kind(**{key: _folded(value) for key, value in layered(*layers).items() if key in kind.model_fields})
     except ValidationError as error:
         first = error.errors()[0]
         raise UserError(f"The setting '{first['loc'][0]}' cannot be {first['input']!r}. {first['msg']}.") from error

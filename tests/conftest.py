@@ -3,14 +3,15 @@ import shutil
 from functools import cache
 from pathlib import Path
 
+import huggingface_hub.constants
 import numpy as np
 import pytest
 import torch
+from timm.models.vision_transformer import VisionTransformer
 
 import incseg
 from incseg.data.scenes import draw_scene, write_scenes
-
-os.environ["HF_HUB_OFFLINE"] = "1"
+from incseg.methods import METHODS
 
 SHAPES = ("sun", "tree", "house", "pond", "flower")
 
@@ -22,7 +23,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
+def _offline_with_a_private_cache(tmp_path_factory):
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    huggingface_hub.constants.HF_HUB_OFFLINE = True
     os.environ["INCSEG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
@@ -60,8 +63,6 @@ def shared_base(shape_data, tmp_path_factory):
 
     @cache
     def base(task, method):
-        from incseg.methods import METHODS
-
         out = root / f"{task}-{method}.pt"
         trainer = "lucir" if METHODS[method].prefers_cosine else "ilt"
         if method == trainer:
@@ -71,6 +72,13 @@ def shared_base(shape_data, tmp_path_factory):
         return out
 
     return lambda task="segmentation", method="ilt": base(task, method)
+
+
+@pytest.fixture
+def shallow_transformer(monkeypatch):
+    """One block of DINOv2's twelve, which is enough where its weights are random anyway."""
+    build = VisionTransformer.__init__
+    monkeypatch.setattr(VisionTransformer, "__init__", lambda self, **options: build(self, **options | {"depth": 1}))
 
 
 @pytest.fixture

@@ -119,7 +119,7 @@ def test_a_class_that_was_stored_as_background_is_found_there(tmp_path, monkeypa
     assert iou > iou_without
 
 
-def test_a_transformer_trains_its_head_alone(shape_data, tmp_path):
+def test_a_transformer_trains_its_head_alone(shape_data, tmp_path, shallow_transformer):
     options = {"size": 28, "iterations": 150, "out": tmp_path / "m0.pt"}
     incseg.split(shape_data["classification"], scenario="4-1", out=tmp_path / "split.json")
     incseg.train_base(split=tmp_path / "split.json", weights="none", **options)

@@ -11,7 +11,7 @@ import incseg
 from incseg import UserError
 from incseg.checkpoint import load_checkpoint
 from incseg.files import read_yaml
-from incseg.settings import Schedule, given_settings
+from incseg.settings import Schedule, given_settings, resolve
 from incseg.splits import load_split
 from incseg.training.loop import learning_rate
 
@@ -141,6 +141,10 @@ def test_flags_win_over_the_file_and_options_are_inherited_but_schedules_are_not
 def test_settings_files_as_people_save_them(tmp_path, text):
     (tmp_path / "settings.yaml").write_bytes(text.encode())
     assert given_settings(tmp_path / "settings.yaml") == {"lr": "1e-4", "batch_size": "8"}
+
+
+def test_values_in_any_case():
+    assert resolve(Schedule, {"lr": "1E-4", "batch_size": "8", "optimizer": " AdamW"}).optimizer == "adamw"
 
 
 def test_names_in_yaml_stay_text(tmp_path):

@@ -99,6 +99,12 @@ def test_lwf_distils_among_the_old_outputs():
     assert lwf.softened_distillation(logits, teacher, 2) == pytest.approx(-(0.75 * log(2 / 3) + 0.25 * log(1 / 3)))
 
 
+def test_lwf_learns_among_the_new_outputs_which_must_also_lead_the_teachers():
+    logits, teacher = row_of((9, 2, 1)), row_of((1.0,))
+    expected = -log(2 / 3) - 0.8 * log(3 / 4) - 0.2 * log(1 / 4)
+    assert lwf.new_class_loss(logits, teacher, labels_of(1)) == pytest.approx(expected)
+
+
 def test_icarl_targets():
     logits, teacher = torch.tensor([log(3), 0]).view(1, 2, 1, 1), torch.zeros(1, 1, 1, 1)
     assert icarl.sigmoid_loss(logits, teacher, labels_of(1)) == pytest.approx(-(log(0.75) + log(0.25)) / 2 + log(2))
@@ -157,11 +163,9 @@ def test_side_branches_fuse_exactly(stride, dilation):
 
 
 def test_prototype_selection_sends_lookalikes_to_distillation():
-    similarity, is_new = torch.tensor([0.2, 0.5, 0.9, 0.95]), torch.tensor([True, True, True, False])
-    learned, distilled = ssre.selection_weights(similarity, is_new, ssre.SsreOptions())
-    assert (learned.tolist(), distilled.tolist()) == ([1, 1, 0, 1], [0, 0, 1, 1])
-    learned, _ = ssre.selection_weights(torch.tensor([0.9, 0.91, 0.99]), is_new[:3], ssre.SsreOptions())
-    assert learned.tolist() == [1, 1, 0]
+    similarity, classes = torch.tensor([0.2, 0.5, 0.7, 0.9, 0.95, 0.99, 0.95]), torch.tensor([1, 1, 1, 1, 2, 2, 0])
+    learned, distilled = ssre.selection_weights(similarity, classes, 1, ssre.SsreOptions())
+    assert (learned.tolist(), distilled.tolist()) == ([1, 1, 1, 0, 1, 0, 1], [0, 0, 0, 1, 0, 1, 1])
 
 
 def test_weight_transfer_folds_into_plain_convolutions():

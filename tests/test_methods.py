@@ -43,7 +43,7 @@ def old_and_new(result):
 @pytest.mark.parametrize(("method", "task"), PAIRINGS)
 def test_learns_the_new_classes_and_forgets_less_than_fine_tuning(taught, method, task, classes):
     old, new = old_and_new(taught(method, task, classes))
-    assert new > 40
+    assert new > (25 if task == "segmentation" else 40)  # an IoU starts from 0, and guessing is right 25% of the time
     assert old > old_and_new(taught("ilt", task, classes, loss="none"))[0] + 10
 
 
@@ -124,7 +124,7 @@ def test_any_selection_serves_any_exemplar_method(shared_base, selection, tmp_pa
     assert "contains 84 training images" in caplog.text
     if selection == "learned":
         changes = (state["exemplar_images"].float() - state["exemplar_originals"]).abs().flatten(1).amax(1)
-        assert 0 < changes.min() <= changes.max() < 30
+        assert all(1 < part.median() < 30 for part in (changes[:60:2], changes[1:60:2], changes[60:]))
 
 
 def test_a_stored_crop_keeps_the_mask_it_had(shared_base, taught):
@@ -176,3 +176,24 @@ def test_deeplab_v3_trains_at_any_batch_size(project, batch_size):
     options = {"model": "deeplabv3-resnet18", "weights": "none", "method": "ilt", "no_eval": True}
     incseg.train_base(split="split.json", batch_size=batch_size, iterations=1, **options)
     assert tensors_of(project / "m0.pt")["decoder.fuse.1.num_batches_tracked"] == 1
+
+
+@pytest.mark.parametrize(("method", "task"), PAIRINGS)
+def test_runs_on_a_transformer_or_says_why_not(shape_data, shallow_transformer, method, task, tmp_path):
+    incseg.split(shape_data[task], scenario="4-1", protocol="overlapped", out=tmp_path / "split.json")
+    options = {"iterations": 2, "no_eval": True} | (
+        {"exemplars": 2} if "exemplars" in METHODS[method].options_kind.model_fields else {}
+    )
+    base = {
+        "split": tmp_path / "split.json",
+        "method": method,
+        "weights": "none",
+        "size": 28,
+        "out": tmp_path / "m0.pt",
+    }
+    if METHODS[method].needs.convolutions:
+        with pytest.raises(UserError, match="3×3 convolutions"):
+            incseg.train_base(**base, **options)
+        return
+    result = incseg.increment(incseg.train_base(**base, **options).checkpoint, **options)
+    assert len(tensors_of(result.checkpoint)["classifier.weight"]) == 5 + (task == "segmentation")

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 
 import incseg
 from incseg import UserError
+from incseg.checkpoint import load_checkpoint, save_checkpoint
 from incseg.data.scenes import draw_scene
 
 
@@ -95,21 +97,12 @@ def test_onnx_segments_at_any_size(shared_base, method):
     assert_onnx_segments_as_predict_does(checkpoint, [(32, 32), (53, 37), (2200, 70)])
 
 
-def test_onnx_tiles_as_the_transformer_does(project, monkeypatch):
-    monkeypatch.setattr("timm.models.vision_transformer.VisionTransformer.__init__", one_block())
+def test_onnx_tiles_as_the_transformer_does(project, shallow_transformer):
     incseg.train_base(split="split.json", weights="none", size=56, iterations=60, no_eval=True)
-    saved = incseg.checkpoint.load_checkpoint(Path("m0.pt"))
-    saved.network.architecture = type(saved.network.architecture)(**vars(saved.network.architecture) | {"size": None})
-    incseg.checkpoint.save_checkpoint(saved, Path("m0.pt"))
+    saved = load_checkpoint(Path("m0.pt"))
+    saved.network.architecture = replace(saved.network.architecture, size=None)
+    save_checkpoint(saved, Path("m0.pt"))
     assert_onnx_segments_as_predict_does("m0.pt", [(53, 37), (1200, 90)])
-
-
-def one_block():
-    """Twelve would take a minute to export."""
-    from timm.models.vision_transformer import VisionTransformer
-
-    build = VisionTransformer.__init__
-    return lambda self, **options: build(self, **options | {"depth": 1})
 
 
 def test_onnx_classifies_by_the_models_rule_and_holds_no_exemplar(shared_base):
@@ -123,6 +116,6 @@ def test_onnx_classifies_by_the_models_rule_and_holds_no_exemplar(shared_base):
         assert classes[label] == entry["label"]
         assert dict(zip(classes, confidences, strict=True)) == pytest.approx(entry["top"], abs=0.02)
     content = Path("model.onnx").read_bytes()
-    exemplar = incseg.checkpoint.load_checkpoint(checkpoint).state["exemplar_images"][0].contiguous().numpy().tobytes()
+    exemplar = load_checkpoint(checkpoint).state["exemplar_images"][0].contiguous().numpy().tobytes()
     assert exemplar[:16] not in content
     assert str(Path(incseg.__file__).parent).encode() not in content

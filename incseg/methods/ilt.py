@@ -21,7 +21,7 @@ from incseg.training.step import Step
 class IltOptions(Options):
     loss: Literal["none", "out-kd", "feat-kd", "both"] = "out-kd"
     freeze_encoder: bool = False
-    # The authors' scripts have 1. By default it is 10, or 1 where the teacher would contradict new labels.
+    # The authors' scripts have 1. By default it is 10, or 0.5 where the teacher would contradict new labels.
     output_weight: float | None = Field(None, ge=0)
     feature_weight: float = Field(50, ge=0)  # as in the authors' scripts
     distil_new_pixels: bool = False  # the paper's formula does; the code behind its tables does not
@@ -55,7 +55,7 @@ class Ilt(Method):
         step.fills_in &= options.loss != "none" or options.freeze_encoder
 
         everywhere = options.distil_new_pixels or not network.segments
-        output_weight = (1 if everywhere else 10) if options.output_weight is None else options.output_weight
+        output_weight = (0.5 if everywhere else 10) if options.output_weight is None else options.output_weight
 
         def losses(batch: Batch) -> Terms:
             images, labels, _ = batch

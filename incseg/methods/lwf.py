@@ -5,14 +5,16 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
+from incseg.data.classes import IGNORE
 from incseg.methods.losses import cross_entropy
 from incseg.methods.method import Method
+from incseg.runtime import weighted_mean
 from incseg.settings import Options
 from incseg.training.augment import Batch
 from incseg.training.stage import Stages, Terms
 from incseg.training.step import Step
 
-LONE_CLASS_CONFIDENCE = 0.8
+NEW_CONFIDENCE = 0.8
 
 
 class LwfOptions(Options):
@@ -27,15 +29,14 @@ def softened_distillation(logits: Tensor, teacher_logits: Tensor, temperature: f
 
 
 def new_class_loss(logits: Tensor, teacher_logits: Tensor, labels: Tensor) -> Tensor:
-    """Among the new outputs only, which keeps the old ones from being pushed down."""
+    """Cross-entropy among the new outputs only, which keeps the old ones from being pushed down.
+
+    That alone never asks a new output to beat an old one, so together they must also lead the teacher's by a margin.
+    """
     old = teacher_logits.shape[1]
-    if logits.shape[1] > old + 1:
-        return cross_entropy(logits[:, old:], (labels - old).clamp(min=-1))
-    # One class has no rival, so it is asked to beat the teacher's outputs, by a bounded margin.
-    margin = (logits[:, old] - teacher_logits.logsumexp(1))[labels == old]
-    return functional.binary_cross_entropy_with_logits(
-        margin, torch.full_like(margin, LONE_CLASS_CONFIDENCE), reduction="sum"
-    ) / len(labels)
+    lead = logits[:, old:].logsumexp(1) - teacher_logits.logsumexp(1)
+    gap = functional.binary_cross_entropy_with_logits(lead, torch.full_like(lead, NEW_CONFIDENCE), reduction="none")
+    return cross_entropy(logits[:, old:], (labels - old).clamp(min=IGNORE)) + weighted_mean(gap, labels >= old)
 
 
 class Lwf(Method):

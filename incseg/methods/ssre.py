@@ -66,17 +66,19 @@ def side_branches(blocks: nn.Module) -> Iterator[None]:
         setattr(parent, name, branch.fused())
 
 
-def selection_weights(similarity: Tensor, is_new: Tensor, options: SsreOptions) -> tuple[Tensor, Tensor]:
+def selection_weights(similarity: Tensor, classes: Tensor, old: int, options: SsreOptions) -> tuple[Tensor, Tensor]:
     """How far each sample counts for cross-entropy and for distillation, from its likeness to the old classes.
 
-    The threshold is never below the median: features that are all alike would leave nothing to learn from.
+    Only the more alike half of a class can be masked, or one that resembles an old class would never be learned.
     """
     ones = torch.ones_like(similarity)
     if options.prototype_selection == "off":
         return ones, ones
     if options.prototype_selection == "masks":
-        median = similarity.masked_fill(~is_new, torch.nan).nanmedian() if len(similarity) else ones
-        similarity = ((similarity > options.similarity_threshold) & (similarity > median)).float()
+        classmates = classes[:, None] == classes
+        upper_half = 2 * (classmates & (similarity[:, None] > similarity)).sum(1) >= classmates.sum(1)
+        similarity = (upper_half & (similarity > options.similarity_threshold)).float()
+    is_new = classes >= old
     return torch.where(is_new, 1 - similarity, ones), torch.where(is_new, similarity, ones)
 
 
@@ -108,7 +110,7 @@ class Ssre(Method):
             similarity = (functional.normalize(found.vectors) @ rivals.T).float().amax(1)
             tables = similarity.new_zeros(2, len(images), step.outputs + 1)  # the last column is IGNORE's
             tables[:, found.images, found.classes] = torch.stack(
-                selection_weights(similarity, found.classes >= step.old, options)
+                selection_weights(similarity, found.classes, step.old, options)
             )
             cells, image = (
                 nearest(labels, *before.shape[2:]),

@@ -12,7 +12,7 @@ from incseg.files import read_yaml
 from incseg.methods import METHODS
 from incseg.models.catalogue import DEFAULT_MODEL
 from incseg.report.comparison import FIGURES
-from incseg.settings import LENGTHS, Options
+from incseg.settings import LENGTHS, Options, setting_key
 
 Item = TypeVar("Item")
 
@@ -27,16 +27,12 @@ SET_ELSEWHERE = {
 }
 
 
-def _spelled(key: str) -> str:
-    return key.strip().lower().replace("-", "_")
-
-
 def _keyed(value: Any) -> Any:
     """Keys are spelled as in a --config file. A key with nothing after it holds an empty mapping."""
     if not isinstance(value, dict):
         return value or {}
-    _refuse_repeats([_spelled(key) for key in value])
-    return {_spelled(key): item for key, item in value.items()}
+    _refuse_repeats([setting_key(key) for key in value])
+    return {setting_key(key): item for key, item in value.items()}
 
 
 def _listed(value: Any) -> Any:

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from incseg.checkpoint import load_tensors, save_tensors
 from incseg.errors import UserError, listing
+from incseg.files import remove
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ class Journal:
                 log.warning("Progress is saved in %s. Run the same command to continue.", self.path)
             raise
         if self.writes:
-            self.path.unlink(missing_ok=True)
+            remove(self.path)
 
     @contextmanager
     def deferring_signals(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ import incseg
 from incseg import evaluation
 from incseg.checkpoint import Checkpoint, save_checkpoint
 from incseg.errors import UserError, listing
-from incseg.files import refuse_overwrite
+from incseg.files import refuse_overwrite, remove
 from incseg.history import History
 from incseg.methods import METHODS
 from incseg.methods.base import learn_base
@@ -175,7 +175,7 @@ def _score(history: History, step: Step, unscored: dict[str, Any]) -> dict[str, 
 
 def _save(checkpoint: Checkpoint, report: dict[str, Any] | None, out: Path) -> None:
     save_checkpoint(checkpoint, out)
-    out.with_suffix(".json").unlink(missing_ok=True)  # those figures were another model's
+    remove(out.with_suffix(".json"))  # those figures were another model's
     if report:
         save_metrics(report, out.with_suffix(".json"))
     if (images := checkpoint.state.get("exemplar_images")) is not None:

@@ -11,7 +11,7 @@ import torch
 from incseg.checkpoint import Checkpoint, load_checkpoint
 from incseg.data.dataset import Dataset
 from incseg.errors import UserError, listing
-from incseg.files import PathLike, optional_path
+from incseg.files import PathLike, optional_path, relative_to_file
 from incseg.history import History
 from incseg.methods import DEFAULT_METHOD, METHODS, check_fit, find_method
 from incseg.methods.schedules import base_defaults
@@ -66,8 +66,9 @@ def train_base(
     shape: type[Options]
     if start_from is None:
         assert history is not None
+        weights = str(given.get("weights", "none"))
+        origin: Given = {} if weights.lower() == "none" else {"weights": _as_stored(weights, out)}
         network, shape = _new_network(history, given, kind.prefers_cosine)
-        inherited = {}
     else:
         if unused := given.keys() & {"model", "weights"}:
             raise UserError(f"--{unused.pop()} has no effect with --from, which brings its own network.")
@@ -75,10 +76,10 @@ def train_base(
         history = _shared_history(base, history, flags, Path(start_from))
         network, shape = _resized(base.network, given), SizeOptions
         network.class_means = None
-        inherited = {"from": str(start_from), "base": base.settings}
+        origin = {"from": _as_stored(start_from, out), "base": base.settings}
     check_fit(name, network, state=None)
     defaults = base_defaults(network, history.lesson())
-    job = Job(network, history, name, kind(options, {}), given, shape, defaults, start_from is None, inherited)
+    job = Job(network, history, name, kind(options, {}), given, shape, defaults, start_from is None, origin)
     return teach(job, Path(out), force, no_eval)
 
 
@@ -120,8 +121,12 @@ def increment(
     parts = tuple(key.partition("_")[0] for key in needed)  # other methods' parts would go stale
     chosen = METHODS[name](options, {key: tensor for key, tensor in before.state.items() if key.startswith(parts)})
     defaults = chosen.defaults(network, history.lesson())
-    job = Job(network, history, name, chosen, given, SizeOptions, defaults, True, {"from": str(start_from)})
+    job = Job(network, history, name, chosen, given, SizeOptions, defaults, True, {"from": _as_stored(start_from, out)})
     return teach(replace(job, phases=before.phases), out, force, no_eval)
+
+
+def _as_stored(path: PathLike, out: PathLike) -> str:
+    return relative_to_file(Path(path), Path(out)).as_posix()
 
 
 def _base_history(split: PathLike | None, flags: DataFlags, optional: bool) -> History | None:

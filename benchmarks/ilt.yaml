@@ -1,0 +1,11 @@
+# incseg run benchmarks/ilt.yaml --data VOC_FOLDER
+scenarios: 15-1
+protocol: sequential
+model: deeplabv2-resnet50
+methods:
+  fine-tuning: {method: ilt, loss: none}
+  gentle-fine-tuning: {method: ilt, loss: none, lr: 1e-4}
+  out-kd: {method: ilt, loss: out-kd}
+  frozen-out-kd: {method: ilt, loss: out-kd, freeze_encoder: true}
+  feat-kd: {method: ilt, loss: feat-kd}
+figures: [old, new, all, mpa, mca]
