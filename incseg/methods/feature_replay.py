@@ -20,6 +20,7 @@ from incseg.training.step import Step
 STATE = tuple(f"mixture_{name}" for name in Points._fields)
 BACKGROUND_FACTOR = 8  # the background is many things, so it gets this many classes' room
 PROBE_ITERATIONS = 100
+PROBE_CERTAINTY = 0.9  # below this are mostly lookalikes, which are the very background that the head must see
 
 
 class FeatureReplayOptions(Options):
@@ -117,11 +118,10 @@ def _relabelled(memory: Points, centres: Tensor, seen_before: Points, step: Step
 
 @torch.no_grad()
 def _probed(memory: Points, step: Step) -> Points:
-    """The head was just fitted without the stored background. Where it mostly sees a new class in that, so be it."""
+    """The head was just fitted without the stored background. What it is sure is a new class there becomes one."""
     probabilities = step.network.classifier(step.network.features(memory.features.float())).softmax(1)
     new = probabilities[:, step.old :]
-    new = new / (new.sum(1, keepdim=True) + probabilities[:, :1] + 1e-3)
-    moved = memory.shares[:, :1] * new * (new.sum(1, keepdim=True) > 0.5)
+    moved = memory.shares[:, :1] * new * (new.sum(1, keepdim=True) > PROBE_CERTAINTY)
     shares = memory.shares + functional.pad(moved, (step.old, 0))
     shares[:, 0] -= moved.sum(1)
     return memory._replace(shares=shares)
