@@ -50,6 +50,9 @@ class FeatureReplay(Method):
         if network.neck is None:
             network.absorb_classifier(step.old)
             set_standardisation(network, memory)
+            # A whole-trained base cannot judge a replayed feature, but each centre carries its logits.
+            believed = functional.pad(memory.features[:, -step.old :].float().softmax(1), (0, step.new))
+            memory = memory._replace(shares=memory.shares.lerp(believed, self.options.replay_distillation))
         network.grow(step.new)
 
         centres = standardised(network, memory.features, step.runtime.dtype)
