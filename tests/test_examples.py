@@ -14,7 +14,7 @@ import incseg
 from incseg.cli import app
 from incseg.data.scenes import SHAPES, draw_scene, write_scenes
 from incseg.recipe.schema import read_recipe
-from incseg.settings import CropSchedule, DeepLabOptions, RunOptions, given_settings, refuse_unused, resolve
+from incseg.settings import BaseCropSchedule, DeepLabOptions, RunOptions, given_settings, refuse_unused, resolve
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -86,10 +86,10 @@ def test_smoke_runs_print_our_figure_beside_the_published(
 
 
 def test_what_smoke_runs_leave_out_is_valid_too():
-    given, kinds = given_settings(EXAMPLES / "settings/voc-base.yaml"), (RunOptions, DeepLabOptions, CropSchedule)
+    given, kinds = given_settings(EXAMPLES / "settings/voc-base.yaml"), (RunOptions, DeepLabOptions, BaseCropSchedule)
     refuse_unused(given, kinds, kinds, "training DeepLab")
     assert resolve(DeepLabOptions, given).output_stride == 8
-    assert resolve(CropSchedule, given).length(samples=1, classes=20) == 20_000
+    assert resolve(BaseCropSchedule, given).length(samples=1, classes=20) == 20_000
     assert read_recipe(EXAMPLES / "voc-overlapped.yaml").scenarios == ["15-5", "15-1"]
 
 

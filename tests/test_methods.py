@@ -114,10 +114,11 @@ def test_a_frozen_encoder_stays_bit_identical(shared_base, task, tmp_path):
 
 
 @pytest.mark.parametrize("selection", ["random", "herding", "hebbian", "learned"])
-def test_any_selection_serves_any_exemplar_method(shared_base, selection, tmp_path, caplog):
-    result = incseg.increment(
-        shared_base("classification", "icarl"), selection=selection, exemplars=30, iterations=2, out=tmp_path / "m1.pt"
-    )
+def test_any_selection_serves_any_exemplar_method(shape_data, selection, tmp_path, caplog):
+    # Hardly trained, since a model that makes no mistakes gives the pixels no gradient.
+    incseg.split(shape_data["classification"], scenario="3-1", out=tmp_path / "split.json")
+    incseg.train_base(split=tmp_path / "split.json", model="tiny", method="icarl", iterations=2, out=tmp_path / "m0.pt")
+    result = incseg.increment(tmp_path / "m0.pt", selection=selection, exemplars=30, iterations=2)
     state = load_checkpoint(result.checkpoint).state
     assert state["exemplar_classes"].bincount().tolist() == [20, 20, 20, 24]
     assert len(state["exemplar_images"].flatten(1).unique(dim=0)) == 84

@@ -19,6 +19,7 @@ from incseg.report.tables import figure
 Phase = dict[str, Any]
 
 # They differ between any two steps, so they tell a reader nothing about a run.
+ALWAYS_NAMED = {"loss", "freeze_encoder"}
 INCIDENTAL = {"method", "classes", "images", "from", "base", "versions", "absorbed", "device", "precision"}
 MOST_DIFFERENCES = 3
 
@@ -158,7 +159,7 @@ def _describe(end: Snapshot, ends: Sequence[Snapshot]) -> str:
         for key, value in own.items()
         if key not in INCIDENTAL
         and value is not False
-        and (key == "loss" or any(other.get(key) != value for other in (others if key == "model" else rivals)))
+        and (key in ALWAYS_NAMED or any(other.get(key) != value for other in (others if key == "model" else rivals)))
     ]
     shown = (key if own[key] is True else f"{key} {own[key]}" for key in differing[:MOST_DIFFERENCES])
     return ", ".join([own["method"], *shown])
