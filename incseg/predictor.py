@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+import incseg
 from incseg.cache import EmbeddingCache
 from incseg.data.dataset import Dataset
 from incseg.data.reading import read_image
@@ -36,7 +37,8 @@ class Predictor:
         self.network = network.frozen_copy(runtime.dtype)
         runtime.place(self.network)
         # Only an embedding under a perceptron stays the same from step to step, and so is worth keeping.
-        self.cache = EmbeddingCache(f"{network.embedding_digest()}-{runtime.precision}") if network.neck else None
+        key = network.neck and f"{incseg.__version__}-{network.embedding_digest()}-{runtime.precision}"
+        self.cache = EmbeddingCache(key) if key else None
 
     @torch.no_grad()
     def embed(self, images: Tensor) -> Tensor:

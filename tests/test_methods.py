@@ -18,7 +18,8 @@ from incseg.training import loop
 from incseg.training.step import Step
 
 PAIRINGS = [(name, task) for name, method in METHODS.items() for task in method.needs.tasks]
-GENTLER = {"mib": {"distillation_weight": 10}}  # the published 100 is for thousands of iterations
+# The published weights are for thousands of iterations.
+GENTLER = {"mib": {"distillation_weight": 10}, "ssre": {"distillation_weight": 2, "prototype_weight": 2}}
 
 
 @pytest.fixture(scope="module")

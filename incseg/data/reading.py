@@ -22,11 +22,6 @@ def read_image(dataset: Dataset, name: str) -> np.ndarray:
     return image_pixels(_unchanged(read_bytes, path, sample.image_digest), path)
 
 
-def check_image(dataset: Dataset, name: str) -> None:
-    sample = dataset.samples[name]
-    _unchanged(read_bytes, inside(dataset.root, sample.image), sample.image_digest)
-
-
 def read_labels(dataset: Dataset, name: str) -> np.ndarray:
     """H×W positions in the class table, or IGNORE; 1×1 for classification."""
     sample = dataset.samples[name]

@@ -19,8 +19,8 @@ from incseg.report.tables import figure
 Phase = dict[str, Any]
 
 # They differ between any two steps, so they tell a reader nothing about a run.
-ALWAYS_NAMED = {"loss", "freeze_encoder"}
 INCIDENTAL = {"method", "classes", "images", "from", "base", "versions", "absorbed", "device", "precision"}
+ALWAYS_NAMED = {"loss", "freeze_encoder"}
 MOST_DIFFERENCES = 3
 
 

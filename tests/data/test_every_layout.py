@@ -13,7 +13,7 @@ from sample_data import HEIGHT, NAMES, SCENES, WIDTH, band_names, named_labels, 
 
 from incseg.data.dataset import Dataset
 from incseg.data.formats import FORMATS
-from incseg.data.reading import check_image, read_image, read_labels
+from incseg.data.reading import read_image, read_labels
 from incseg.data.scan import open_dataset, relocate
 from incseg.errors import UserError
 
@@ -84,7 +84,6 @@ def test_reading_needs_only_the_samples_own_files(dataset):
     own = {dataset.root / dataset.samples[name].image, label_file(dataset, name)}
     for path in [path for path in dataset.root.rglob("*") if path.is_file() and path not in own]:
         path.unlink()
-    check_image(dataset, name)
     assert read_image(dataset, name).any()
     assert band_names(dataset, name)[-1] == "person"
 
@@ -96,15 +95,14 @@ def test_threads_read_the_same_labels(dataset):
             assert np.array_equal(labels, read_labels(dataset, name))
 
 
-@pytest.mark.parametrize("read", [read_image, check_image])
-def test_a_changed_or_missing_image_is_named_with_the_remedy(dataset, read):
+def test_a_changed_or_missing_image_is_named_with_the_remedy(dataset):
     name = name_of(dataset, "s0")
     path = save(dataset.root / dataset.samples[name].image, photo("another"))
     with pytest.raises(UserError, match=r"s0.* has changed.*--data.*incseg split"):
-        read(dataset, name)
+        read_image(dataset, name)
     path.unlink()
     with pytest.raises(UserError, match=r"s0.* is missing.*--data.*incseg split"):
-        read(dataset, name)
+        read_image(dataset, name)
 
 
 def test_changed_or_missing_labels_are_noticed(dataset):
@@ -124,7 +122,7 @@ def test_changed_or_missing_labels_are_noticed(dataset):
 def test_names_cannot_lead_outside_the_folder(layout, outside, tmp_path):
     dataset = open_dataset(write_layout(layout, tmp_path / "data"))
     sample = replace(dataset.samples[dataset.val[0]], image=outside, label=outside)
-    for read in (read_image, check_image, read_labels):
+    for read in (read_image, read_labels):
         with pytest.raises(UserError, match="leads outside"):
             read(replace(dataset, samples={"x": sample}), "x")
 
