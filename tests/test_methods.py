@@ -199,3 +199,9 @@ def test_runs_on_a_transformer_or_says_why_not(shape_data, shallow_transformer, 
         return
     result = incseg.increment(incseg.train_base(**base, **options).checkpoint, **options)
     assert len(tensors_of(result.checkpoint)["classifier.weight"]) == 5 + (task == "segmentation")
+
+
+@pytest.mark.parametrize("task", ["segmentation", "classification"])
+def test_tpcil_can_compare_with_its_stored_vertices(taught, task):
+    old, new = old_and_new(taught("tpcil", task, "pond", reference="vertices"))
+    assert min(old, new) > 40
