@@ -110,7 +110,7 @@ class History:
     def with_folder(self, data: Dataset) -> "History":
         """Plans one step with all the classes that the folder's training images show and the model lacks."""
         data = self.joined(data)
-        shown = set().union(*(data.classes_in(name) for name in data.train))
+        shown = data.classes_among(data.train)
         new = [name for name in data.table.foreground if name in shown and name not in self.outputs]
         if not new:
             raise UserError(f"The model already has every class in {data.root}: {listing(sorted(shown))}.")
@@ -160,6 +160,7 @@ class History:
             taken.append(own[name] if name in own and own[name] not in taken else next(spare))
         return tuple(taken[-len(names) :])
 
+    @cached_property
     def lesson(self) -> Lesson:
         """The last step's."""
         step, before = self.steps[-1], replace(self, steps=self.steps[:-1])

@@ -42,11 +42,11 @@ class Split:
     def check_step(self, number: int) -> None:
         """Refuse a step that could not learn one of its classes. A base may lack some: tables are often generous."""
         step = self.steps[number]
-        shown = set().union(*(self.data.classes_in(name) for name in step.train))
+        shown = self.data.classes_among(step.train)
         missing = [name for name in step.classes if name not in shown]
         if not missing or (number == 0 and len(missing) < len(step.classes)):
             return
-        if any(self.data.classes_in(name) & set(missing) for name in self.data.train):
+        if self.data.classes_among(self.data.train) & set(missing):
             raise UserError(
                 f"No training images for {listing(missing)}: each also shows a later class, which the "
                 f"{self.protocol} protocol excludes. Split with --protocol overlapped, or with another --order."

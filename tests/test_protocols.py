@@ -41,7 +41,7 @@ def stems(names):
 
 
 def labels_seen(history):
-    lesson = history.lesson()
+    lesson = history.lesson
     return {stems([name]).pop(): lesson.labels(name).flatten().tolist() for name in lesson.names}
 
 

@@ -1,5 +1,6 @@
 """A checked data set: all that is needed to read any one of its samples without looking at the others."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -39,3 +40,6 @@ class Dataset:
 
     def classes_in(self, name: str) -> set[str]:
         return {self.table.names[position] for position in self.samples[name].classes}
+
+    def classes_among(self, names: Iterable[str]) -> set[str]:
+        return {found for name in names for found in self.classes_in(name)}

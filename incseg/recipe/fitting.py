@@ -27,7 +27,7 @@ class Fitter:
     def __init__(self, recipe: Recipe, split: Split) -> None:
         self.recipe = recipe
         history = History((split,)).with_step(0)
-        self.lesson = history.lesson()
+        self.lesson = history.lesson
         pretrained = find_model(recipe.model, history.task).pretrained
         with torch.device("meta"):  # stand-ins that cost nothing, by whether their head is a cosine one
             self.networks = {

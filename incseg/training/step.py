@@ -37,7 +37,7 @@ class Step:
             raise UserError(f"--batch-size {schedule.batch_size} must divide among {runtime.processes} processes.")
         self.network, self.schedule, self.runtime, self.seed = network, schedule, runtime, seed
         self.augmentation = augmentation  # the schedule itself, unless that is for a head on features
-        self.lesson, self.names = history.lesson(), history.outputs
+        self.lesson, self.names = history.lesson, history.outputs
         self.outputs, self.new = len(self.names), len(history.steps[-1].classes)
         self.old = self.outputs - self.new  # 0 for a base
         self.teacher = Predictor(network, runtime)  # the model as it is before the step

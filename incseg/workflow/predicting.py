@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ import torch
 from incseg.checkpoint import load_checkpoint
 from incseg.data.images import decode_image, find_images
 from incseg.errors import UserError, listing
-from incseg.files import PathLike, atomic_write, refuse_overwrite, write_text
+from incseg.files import PathLike, atomic_write, path_list, refuse_overwrite, write_text
 from incseg.history import History
 from incseg.parallel import read_ahead
 from incseg.predictor import Predictor, as_tensor
@@ -45,7 +44,7 @@ def predict(
     An unreadable image does not stop the others: the UserError that names it comes at the end.
     """
     folder = Path(out)
-    sources = _sources([Path(path) for path in ([images] if isinstance(images, str | os.PathLike) else images)], folder)
+    sources = _sources(path_list(images), folder)
     saved = load_checkpoint(Path(checkpoint))
     saved.network.resize(size)
     history, segments = saved.history, saved.network.segments

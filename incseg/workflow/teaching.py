@@ -90,7 +90,7 @@ def teach(job: Job, out: Path, force: bool, no_eval: bool) -> Trained:
     runtime.place(network)
     schedule = resolve(job.defaults.kind, job.defaults.values, job.given)
     augmentation = (
-        schedule if isinstance(schedule, ImageSchedule) else resolve(*increment_defaults(network, history.lesson()))
+        schedule if isinstance(schedule, ImageSchedule) else resolve(*increment_defaults(network, history.lesson))
     )
     assert isinstance(augmentation, ImageSchedule)
     step = Step(network, history, schedule, augmentation, runtime, run.seed)

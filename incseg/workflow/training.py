@@ -78,7 +78,7 @@ def train_base(
         network.class_means = None
         origin = {"from": _as_stored(start_from, out), "base": base.settings}
     check_fit(name, network, state=None)
-    defaults = base_defaults(network, history.lesson())
+    defaults = base_defaults(network, history.lesson)
     job = Job(network, history, name, kind(options, {}), given, shape, defaults, start_from is None, origin)
     return teach(job, Path(out), force, no_eval)
 
@@ -120,7 +120,7 @@ def increment(
     history = _next_history(before.history, flags, [classes] if isinstance(classes, str) else list(classes))
     parts = tuple(key.partition("_")[0] for key in needed)  # other methods' parts would go stale
     chosen = METHODS[name](options, {key: tensor for key, tensor in before.state.items() if key.startswith(parts)})
-    defaults = chosen.defaults(network, history.lesson())
+    defaults = chosen.defaults(network, history.lesson)
     job = Job(network, history, name, chosen, given, SizeOptions, defaults, True, {"from": _as_stored(start_from, out)})
     return teach(replace(job, phases=before.phases), out, force, no_eval)
 
@@ -142,7 +142,7 @@ def _base_history(split: PathLike | None, flags: DataFlags, optional: bool) -> H
     if flags.data is None:
         raise UserError("Give --split FILE, or --data FOLDER to train on all of its classes.")
     data = flags.open()
-    shown = set().union(*(data.classes_in(name) for name in data.train))
+    shown = data.classes_among(data.train)
     if unshown := [name for name in data.table.foreground if name not in shown]:
         log.info("No training image shows %s: left for a later step.", listing(unshown))
     classes = [name for name in data.table.foreground if name in shown]

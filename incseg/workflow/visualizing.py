@@ -1,7 +1,6 @@
 """`visualize`: pictures of what was learned and forgotten, and one page that holds them all."""
 
 import logging
-import os
 import re
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,7 +10,7 @@ from incseg import evaluation
 from incseg.checkpoint import Checkpoint, load_checkpoint
 from incseg.errors import UserError, listing
 from incseg.evaluation import ValidationSet
-from incseg.files import PathLike, atomic_write
+from incseg.files import PathLike, atomic_write, path_list
 from incseg.report import page, plots
 from incseg.report.notebook import Notebook
 from incseg.report.page import Section, Worsened
@@ -37,8 +36,7 @@ def visualize(
     precision: str = "auto",
 ) -> Path:
     """Draw steps of one run, the last steps of several, or both. Returns the HTML page, which lies beside the PNGs."""
-    given = [Path(path) for path in ([checkpoints] if isinstance(checkpoints, str | os.PathLike) else checkpoints)]
-    paths = list({path.resolve(): path for path in given}.values())
+    paths = list({path.resolve(): path for path in path_list(checkpoints)}.values())
     if not paths:
         raise UserError("Give at least one checkpoint.")
     earlier_report = _files_to_replace(Path(out))
