@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,9 @@ def load_tensors(path: Path, kind: str, version: int) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"There is no {kind} file {path}.")
     try:
+        with zipfile.ZipFile(path) as archive:
+            if damaged := archive.testzip():  # torch does not look at the checksums
+                raise zipfile.BadZipFile(damaged)
         content = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a cut or foreign file can fail anywhere in the unpickler
         raise UserError(f"{path} is not an incseg {kind} file, or it is damaged or cut short.") from error

@@ -26,6 +26,7 @@ CONVENTIONS = {
     "images": "whole, at their labels' size",
     "ignored": "void pixels, and pixels of classes not yet learned",
     "sequential": "only images without future classes are scored",
+    "copies": "a validation image that is a copy of one trained on is not scored",
     "unlabelled_classes": "predicting a class that a validation set does not label counts as background",
     "background": "included in miou, miou_old, mpa and mca",
     "absent_classes": "left out of means if neither present nor predicted",
@@ -39,8 +40,8 @@ class ValidationSet:
 
 
 def validation_sets(history: History) -> list[ValidationSet]:
-    """Those that can still be reached, less any image that a step from another folder has trained on."""
-    sets = []
+    """Those that can still be reached, less any copy of an image that was trained on."""
+    sets, trained = [], history.trained_digests()
     for index, split in enumerate(history.splits):
         data = split.data
         if not any((data.root / data.samples[name].image).exists() for name in data.val):
@@ -48,7 +49,6 @@ def validation_sets(history: History) -> list[ValidationSet]:
                 log.warning("The validation images in %s are gone. If they moved, pass --data.", data.root)
             continue
         future = set(history.unseen(index)) if split.protocol == "sequential" else set()
-        trained = history.trained_digests(except_split=index)
         names = [name for name in data.val if not data.classes_in(name) & future]
         sets.append(ValidationSet(data, [name for name in names if data.samples[name].image_digest not in trained]))
     return sets

@@ -37,13 +37,26 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         try:
             with partial.open("xb") as stream:
                 yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
+                _to_disk(stream)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror or error}. No earlier file was changed.") from error
+
+
+@contextmanager
+def text_written_after(path: Path, text: str) -> Iterator[None]:
+    """The text is on disk before the block begins, so it takes only a rename for it to follow the block's files."""
+    with atomic_write(path) as stream:
+        stream.write(text.encode())
+        _to_disk(stream)
+        yield
+
+
+def _to_disk(stream: BinaryIO) -> None:
+    stream.flush()
+    os.fsync(stream.fileno())
 
 
 def _partial(path: Path) -> Path:

@@ -73,11 +73,10 @@ class History:
     def steps_done(self, split: int) -> int:
         return sum(step.split == split for step in self.steps)
 
-    def trained_digests(self, except_split: int | None = None) -> set[str]:
+    def trained_digests(self) -> set[str]:
         return {
             split.data.samples[name].image_digest
             for index, split in enumerate(self.splits)
-            if index != except_split
             for step in split.steps[: self.steps_done(index)]
             for name in step.train
         }

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from incseg.errors import UserError
-from incseg.files import check_format, read_json, write_text
+from incseg.files import check_format, read_json
 
 FORMAT = 1
 
 
-def save_metrics(metrics: dict[str, Any], path: Path) -> None:
+def metrics_text(metrics: dict[str, Any]) -> str:
     lines = (
         f" {json.dumps(key)}: {json.dumps(value, ensure_ascii=False, allow_nan=False)}"
         for key, value in metrics.items()
     )
-    write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def load_metrics(path: Path) -> dict[str, Any]:

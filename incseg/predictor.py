@@ -25,8 +25,9 @@ class Embedded(NamedTuple):
     embedding: Tensor
 
 
-def as_tensor(image: np.ndarray) -> Tensor:
-    return torch.from_numpy(image).permute(2, 0, 1)
+def as_tensor(images: Sequence[np.ndarray]) -> Tensor:
+    """(batch, 3, height, width) bytes, channels-last."""
+    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
 
 
 class Predictor:
@@ -79,14 +80,16 @@ class Predictor:
             scores = scores[:, classes]
         return classes[refine.enlarged_argmax(scores, *image.shape[2:])]
 
+    def batch_size(self, height: int, width: int) -> int:
+        seen_at = geometry.tiling(self.network.architecture, height, width).size
+        return max(1, self.runtime.batch_pixels // max(height * width, seen_at[0] * seen_at[1]))
+
     def batches(self, data: Dataset, names: Sequence[str]) -> list[list[str]]:
         """Images of one size together, so that none is padded and the batch cannot change a prediction."""
         batches: list[list[str]] = []
         size_of = {name: data.samples[name].size for name in names}.__getitem__
         for size, group in groupby(sorted(names, key=size_of), size_of):
-            seen_at = geometry.tiling(self.network.architecture, *size).size
-            at_once = max(1, self.runtime.batch_pixels // max(size[0] * size[1], seen_at[0] * seen_at[1]))
-            alike = list(group)
+            alike, at_once = list(group), self.batch_size(*size)
             batches += [alike[start : start + at_once] for start in range(0, len(alike), at_once)]
         return batches
 
@@ -94,7 +97,7 @@ class Predictor:
         cache = self.cache
 
         def read(names: list[str]) -> tuple[list[str], Tensor, list[Tensor | None]]:
-            images = torch.from_numpy(np.stack([read_image(data, name) for name in names])).permute(0, 3, 1, 2)
+            images = as_tensor([read_image(data, name) for name in names])
             return names, images, [cache.get(data.samples[name].image_digest) if cache else None for name in names]
 
         done = 0

@@ -1,7 +1,9 @@
 """Device, precision and processes. No other module asks what hardware it runs on."""
 
 import atexit
+import ctypes
 import os
+import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -14,6 +16,7 @@ from incseg.errors import UserError
 Item = TypeVar("Item")
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
         raise UserError(f"--precision {precision}: choose from auto, {', '.join(PRECISIONS)}.")
     if precision == "fp16" and chosen.type != "cuda":
         raise UserError("--precision fp16 needs a CUDA device. Use bf16 or fp32.")
+    if chosen.type == "cpu":
+        _reuse_freed_memory()
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         return Runtime(chosen, precision)
     if not distributed.is_initialized():
@@ -98,6 +103,13 @@ def _fastest_precision(device: torch.device) -> str:
         generation, _ = torch.cuda.get_device_capability(device)
         return "bf16" if generation >= 8 else "fp16" if generation == 7 else "fp32"
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def _reuse_freed_memory() -> None:
+    """By default glibc hands large tensors back to the system, and each iteration faults their pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, 2**30)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

@@ -28,6 +28,10 @@ class RunsCode:
     [
         (lambda path: path.unlink(), "There is no checkpoint"),
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "cut short"),
+        (
+            lambda path: path.write_bytes((whole := path.read_bytes())[:200_000] + bytes(99) + whole[200_099:]),
+            "damaged",
+        ),
         (lambda path: path.write_text("hello"), "not an incseg checkpoint"),
         (lambda path: torch.save({"conv.weight": torch.ones(3)}, path), "not an incseg checkpoint"),
         (lambda path: torch.save(RunsCode(), path), "not an incseg checkpoint"),

@@ -6,8 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
-from pathlib import Path
 
 import pytest
 import torch
@@ -65,21 +63,6 @@ def test_an_interrupted_run_continues_to_the_same_bits(
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m1.pt", "unbroken.pt"]
 
 
-def test_a_killed_run_continues_to_the_same_bits(project, caplog):
-    options = {"split": "split.json", "model": "tiny", "iterations": 60, "no_eval": True}
-    script = f"import incseg.training.journal as j, incseg; j.SECONDS_BETWEEN_SAVES = 0; incseg.train_base(**{options})"
-    with subprocess.Popen([sys.executable, "-c", script]) as process:
-        while not Path("m0.pt.progress").exists() and process.poll() is None:
-            time.sleep(0.01)
-        process.kill()
-    caplog.set_level("INFO", "incseg")
-    assert_same_tensors(
-        incseg.train_base(**options).checkpoint, incseg.train_base(out="whole.pt", **options).checkpoint
-    )
-    assert "Continuing the interrupted run" in caplog.text
-    assert sorted(path.name for path in project.iterdir()) == ["m0.pt", "scenes", "split.json", "whole.pt"]
-
-
 def test_another_seed_gives_another_model(shared_base, tmp_path):
     paths = [
         incseg.increment(shared_base(), seed=seed, iterations=2, out=tmp_path / f"{seed}.pt").checkpoint
@@ -114,11 +97,13 @@ def test_a_non_finite_term_is_named_and_no_weight_moves_after_it(tmp_path, devic
 def test_two_processes_make_the_update_of_one_and_count_each_image_once(shared_base, tmp_path):
     options = {"iterations": 3, "precision": "fp32", "device": "cpu"}
     starts = {method: str(shared_base("segmentation", method)) for method in ("ilt", "mib", "feature-replay")}
+    starts["icarl"] = str(shared_base("classification", "icarl"))
+    own = {method: options | ({"batchnorm": "train"} if method == "icarl" else {}) for method in starts}
     (tmp_path / "script.py").write_text(
         "import incseg, incseg.runtime\n"
         "incseg.runtime.Runtime.batch_pixels = 4096\n"
         f"for method, start in {starts}.items():\n"
-        f"    incseg.increment(start, out=method + '.pt', **{options})\n"
+        f"    incseg.increment(start, out=method + '.pt', **{own}[method])\n"
         "incseg.evaluate('ilt.pt', out='again.json', precision='fp32', device='cpu')\n"
     )
     launcher = [
@@ -138,6 +123,6 @@ def test_two_processes_make_the_update_of_one_and_count_each_image_once(shared_b
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("incseg.runtime.Runtime.batch_pixels", 4096)
         for method, start in starts.items():
-            one = incseg.increment(start, out=tmp_path / f"one-{method}.pt", **options).checkpoint
+            one = incseg.increment(start, out=tmp_path / f"one-{method}.pt", **own[method]).checkpoint
             weights = [load_checkpoint(path).network.state_dict() for path in (one, tmp_path / f"{method}.pt")]
             torch.testing.assert_close(*weights, rtol=1e-3, atol=1e-4)

@@ -131,3 +131,10 @@ def test_class_folders(shape_data, shared_base):
     assert metrics["accuracy"] > 80
     with pytest.raises(UserError, match="is classification data"):
         incseg.increment("m0.pt", data="more", out="other.pt")
+
+
+def test_a_copy_of_a_training_image_is_not_scored(shape_data):
+    shutil.copytree(shape_data["classification"], "leaky")
+    shutil.copy("leaky/train/sun/0.png", "leaky/val/sun/copy.png")
+    trained = incseg.train_base(data="leaky", model="tiny", iterations=2, out="leaky.pt")
+    assert sum(map(sum, trained.metrics["confusion"])) == len(list(Path("leaky/val").rglob("*.png"))) - 1

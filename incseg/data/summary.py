@@ -46,7 +46,7 @@ def log_summary(dataset: Dataset, description: str, pixels: Counter[int]) -> Non
     warn("Names that differ only in case or spacing, kept as separate classes", alike)
     trained_on = {dataset.samples[name].image_digest for name in dataset.train}
     leaked = (sample.image for name in dataset.val if (sample := dataset.samples[name]).image_digest in trained_on)
-    warn("Validation images that are also training images", leaked)
+    warn("Validation images that are not scored, as they are also training images", leaked)
 
 
 def warn(what: str, names: Iterable[str]) -> None:

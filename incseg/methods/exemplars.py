@@ -19,6 +19,7 @@ from incseg.methods.schedules import Defaults
 from incseg.models.network import Network
 from incseg.predictor import Predictor
 from incseg.training.augment import Picture, padded_to
+from incseg.training.patches import joined
 from incseg.training.stage import Stages
 from incseg.training.step import Step
 
@@ -31,6 +32,7 @@ Selection = Literal["random", "herding", "hebbian", "learned"]
 class ExemplarOptions(BilevelOptions):
     exemplars: int | None = Field(None, ge=1)  # for each class; by default 20 images, or 5 crops
     selection: Selection = "herding"
+    exemplar_repeats: int = Field(1, ge=1, le=100)  # how often an epoch shows each exemplar
 
 
 class ExemplarMethod(Method):
@@ -47,6 +49,9 @@ class ExemplarMethod(Method):
         return [
             Picture(*pair) for pair in zip(self.state["exemplar_images"], self.state["exemplar_labels"], strict=True)
         ]
+
+    def rehearsed(self) -> list[Picture]:
+        return self.stored() * self.options.exemplar_repeats
 
     def remember(self, step: Step) -> Stages:
         found = step_regions(step, Predictor(step.network, step.runtime))
@@ -73,7 +78,7 @@ class ExemplarMethod(Method):
         else:  # learned exemplars start from random ones
             picks = [torch.randperm(len(candidates))[:count] for candidates in vectors]
         picked = (group.where(indices) for group, indices in zip(groups, picks, strict=True))
-        chosen = Regions(*(torch.cat(column) for column in zip(*picked, strict=True)))
+        chosen = Regions(*joined(*picked))
         self.new_vertices = torch.cat(vertices) if vertices else chosen.vectors
         return chosen
 

@@ -44,7 +44,7 @@ class Icarl(ExemplarMethod):
             )
             return {"sigmoid": sigmoid_loss(logits, before, batch.labels, exclusive=network.segments)}
 
-        yield step.stage("icarl", losses, self.stored())
+        yield step.stage("icarl", losses, self.rehearsed())
 
     def remember(self, step: Step) -> Stages:
         yield from super().remember(step)

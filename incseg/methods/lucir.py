@@ -61,7 +61,7 @@ class Lucir(ExemplarMethod):
 
     def learn(self, step: Step) -> Stages:
         grow_by_imprinting(step)
-        yield keeping_old_rows(step, step.stage("lucir", self.losses(step), self.stored()))
+        yield keeping_old_rows(step, step.stage("lucir", self.losses(step), self.rehearsed()))
 
     def losses(self, step: Step) -> Callable[[Batch], Terms]:
         network = step.network

@@ -53,7 +53,7 @@ class Mnemonics(Lucir):
     def learn(self, step: Step) -> Stages:
         grow_by_imprinting(step)
         with weight_transfer(step.network.encoder, self.options.weight_transfer) as kernels:
-            yield keeping_old_rows(step, step.stage("mnemonics", self.losses(step), self.stored(), frozen=kernels))
+            yield keeping_old_rows(step, step.stage("mnemonics", self.losses(step), self.rehearsed(), frozen=kernels))
 
     def remember(self, step: Step) -> Stages:
         yield from super().remember(step)

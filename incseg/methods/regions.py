@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from incseg.predictor import Predictor
 from incseg.training.augment import nearest
-from incseg.training.patches import class_shares
+from incseg.training.patches import class_shares, joined, tabulate
 from incseg.training.step import Step
 
 
@@ -36,16 +36,13 @@ def regions(features: Tensor, labels: Tensor, outputs: int) -> Regions:
 
 def step_regions(step: Step, predictor: Predictor) -> Regions:
     """Of the step's whole, unaugmented images. `images` are positions in the lesson."""
-    lesson, runtime = step.lesson, step.runtime
-    position = {name: index for index, name in enumerate(lesson.names)}
-    parts = []
-    batches = runtime.share(predictor.batches(lesson.data, lesson.names))
-    for names, _, embedding in predictor.embed_all(lesson.data, batches, "features"):
-        labels = runtime.put(torch.stack([torch.from_numpy(lesson.labels(name)) for name in names])).long()
-        vectors, classes, images = (part.cpu() for part in regions(predictor.features(embedding), labels, step.outputs))
-        parts.append((vectors, classes, torch.tensor([position[name] for name in names])[images]))
-    columns = zip(*(part for share in runtime.gather(parts) for part in share), strict=True)
-    found = Regions(*(torch.cat(column).to(runtime.device) for column in columns))
+    position = {name: index for index, name in enumerate(step.lesson.names)}
+
+    def of_batch(names: list[str], embedding: Tensor, labels: Tensor) -> Regions:
+        found = regions(predictor.features(embedding), labels.long(), step.outputs)
+        return found._replace(images=step.runtime.put(torch.tensor([position[name] for name in names]))[found.images])
+
+    found = Regions(*tabulate(step.lesson, predictor, of_batch))
     return found.where(found.images.argsort(stable=True))
 
 
@@ -58,7 +55,7 @@ def stored_regions(predictor: Predictor, images: Tensor, labels: Tensor) -> Regi
             output = predictor.network(images[start : start + at_once].float())
         found = regions(output.features.float(), labels[start : start + at_once].long(), output.logits.shape[1])
         parts.append(found._replace(images=found.images + start))
-    return Regions(*(torch.cat(column) for column in zip(*parts, strict=True)))
+    return Regions(*joined(*parts))
 
 
 def class_means(vectors: Tensor, classes: Tensor, outputs: int) -> Tensor:

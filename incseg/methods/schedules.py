@@ -29,7 +29,7 @@ def base_defaults(network: Network, lesson: Lesson) -> Defaults:
     if network.model.frozen:
         return perceptron_defaults(network.architecture.outputs)
     if not network.segments:
-        return _whole_images(network, lesson, epochs=30, least=300).but(lr=0.2, warmup=0.15)
+        return _whole_images(network, lesson, epochs=30, least=300).but(lr=0.12, warmup=0.15)
     if network.architecture.pretrained:
         crops = _crops(network, lesson, epochs=12, least=300).but(lr=1e-3, batchnorm="decoder", rare_class_boost=0.45)
     else:
@@ -53,7 +53,7 @@ def _length(lesson: Lesson, batch_size: int, epochs: int, least: int) -> dict[st
 
 
 def _whole_images(network: Network, lesson: Lesson, epochs: int, least: int) -> Defaults:
-    batch_size = 128 if len(lesson.names) >= 1024 else 32
+    batch_size = 64 if len(lesson.names) >= 1024 else 32
     values = {"nesterov": True, "weight_decay": 5e-4, "scale_max": 1 if network.architecture.small_images else 1.6}
     return Defaults(ImageSchedule, values | _length(lesson, batch_size, epochs, least))
 

@@ -105,7 +105,7 @@ class Survey:
             findings.feature_map = predictor.feature_map()
         for example in self.examples:
             if not self.notebook.has_labels(snapshot, example.digest):
-                image = self.runtime.put(as_tensor(read_image(example.data, example.name))[None])
+                image = self.runtime.put(as_tensor([read_image(example.data, example.name)]))
                 self.notebook.add_labels(snapshot, example.digest, numbers[predictor.labels(image)[0].cpu().numpy()])
         return findings
 

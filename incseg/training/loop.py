@@ -12,6 +12,7 @@ from incseg.progress import progress_bar
 from incseg.runtime import Runtime
 from incseg.settings import Schedule
 from incseg.training.journal import Journal
+from incseg.training.shared_norms import shared_norms
 from incseg.training.stage import Stage, Stages, Terms
 
 SECONDS_BETWEEN_LOOKS = 0.5  # reading a loss makes the host wait for the device
@@ -21,7 +22,8 @@ def train(stages: Stages, network: nn.Module, runtime: Runtime, seed: int, journ
     """Train each stage in turn. What a method does between stages is seeded, so a resumed run repeats it exactly."""
     torch.manual_seed(seed)
     for number, stage in enumerate(stages):
-        _train_stage(stage, number, network, runtime, journal)
+        with shared_norms(network, runtime.processes):
+            _train_stage(stage, number, network, runtime, journal)
         torch.manual_seed(seed + number + 1)
 
 

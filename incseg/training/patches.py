@@ -1,7 +1,9 @@
 """A step's images as weighted points in a frozen embedding."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,8 +31,22 @@ class Points(NamedTuple):
         return self.counts @ self.shares
 
 
-def joined(*parts: Points) -> Points:
-    return Points(*(torch.cat(column) for column in zip(*parts, strict=True)))
+def joined(*parts: Sequence[Tensor]) -> list[Tensor]:
+    """Tables whose columns are tensors, one below the other."""
+    return [torch.cat(column) for column in zip(*parts, strict=True)]
+
+
+def tabulate(
+    lesson: Lesson, embedder: Predictor, rows_of: Callable[[list[str], Tensor, Tensor], Sequence[Tensor]]
+) -> list[Tensor]:
+    """`rows_of(names, embedding, labels)` for the lesson's whole images, joined. Processes share the work."""
+    runtime = embedder.runtime
+    batches, parts = embedder.batches(lesson.data, lesson.names), {}
+    for names, _, embedding in embedder.embed_all(lesson.data, runtime.share(batches), "encode"):
+        labels = runtime.put(torch.from_numpy(np.stack([lesson.labels(name) for name in names])))
+        parts[names[0]] = [column.cpu() for column in rows_of(names, embedding, labels)]
+    parts = {first: part for share in runtime.gather(parts) for first, part in share.items()}
+    return [column.to(runtime.device) for column in joined(*(parts[names[0]] for names in batches))]
 
 
 def class_shares(labels: Tensor, outputs: int, rows: int, columns: int) -> Tensor:
@@ -50,11 +66,9 @@ def class_shares(labels: Tensor, outputs: int, rows: int, columns: int) -> Tenso
 def collect_patches(lesson: Lesson, outputs: int, embedder: Predictor, seed: int) -> tuple[Points, Tensor]:
     """The labelled patches, and which are of images seen before. An image's small classes are thinned last."""
     runtime = embedder.runtime
-    numbered = runtime.share(list(enumerate(embedder.batches(lesson.data, lesson.names))))
-    embedded = embedder.embed_all(lesson.data, [names for _, names in numbered], "encode")
-    parts = {}
-    for (names, _, embedding), (number, _) in zip(embedded, numbered, strict=True):
-        labels = runtime.put(torch.stack([torch.from_numpy(lesson.labels(name)) for name in names]))
+    numbers = {names[0]: number for number, names in enumerate(embedder.batches(lesson.data, lesson.names))}
+
+    def sample(names: list[str], embedding: Tensor, labels: Tensor) -> Sequence[Tensor]:
         rows, columns = embedding.shape[2:]
         if labels.shape[1] < rows or labels.shape[2] < columns:  # a small image, enlarged
             labels = nearest(labels, 2 * rows, 2 * columns)
@@ -64,12 +78,11 @@ def collect_patches(lesson: Lesson, outputs: int, embedder: Predictor, seed: int
         sizes = torch.zeros_like(shares[:, 0]).scatter_add_(1, owners, torch.ones_like(labelled))
         quota = PATCH_BYTES / (2 * embedding.shape[1] + 4 * outputs) / len(lesson.names)
         chances = (quota / (sizes > 0).sum(1, keepdim=True) / sizes.gather(1, owners)).clamp(max=1)
-        dice = runtime.put(torch.rand(chances.shape, generator=torch.Generator().manual_seed(seed + number)))
+        generator = torch.Generator().manual_seed(seed + numbers[names[0]])
+        dice = runtime.put(torch.rand(chances.shape, generator=generator))
         kept = (dice < chances) & (labelled > LEAST_LABELLED)
         again = runtime.put(torch.tensor([name in lesson.seen_before for name in names]))[:, None].expand_as(kept)
-        part = embedding.flatten(2).mT[kept], shares[kept] / labelled[kept, None], 1 / chances[kept], again[kept]
-        parts[number] = [column.cpu() for column in part]
-    parts = {number: part for share in runtime.gather(parts) for number, part in share.items()}
-    columns_in_order = zip(*(parts[number] for number in sorted(parts)), strict=True)
-    features, shares, counts, again = (torch.cat(column).to(runtime.device) for column in columns_in_order)
+        return embedding.flatten(2).mT[kept], shares[kept] / labelled[kept, None], 1 / chances[kept], again[kept]
+
+    features, shares, counts, again = tabulate(lesson, embedder, sample)
     return Points(features, shares, counts, torch.zeros_like(counts)), again

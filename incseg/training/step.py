@@ -70,7 +70,7 @@ class Step:
         if index in self._kept:
             return self._kept[index]
         name = self.lesson.names[index]
-        image = self.runtime.put(as_tensor(read_image(self.lesson.data, name)))
+        image = self.runtime.put(as_tensor([read_image(self.lesson.data, name)])[0])
         labels = self.runtime.put(torch.from_numpy(self.lesson.labels(name)))
         if self.fills_in:
             labels = torch.where(labels == 0, self.teacher.labels(image[None])[0].to(labels), labels)

@@ -9,9 +9,9 @@ from incseg import evaluation
 from incseg.checkpoint import load_checkpoint
 from incseg.errors import UserError, listing
 from incseg.evaluation import ValidationSet
-from incseg.files import PathLike
+from incseg.files import PathLike, write_text
 from incseg.history import History
-from incseg.metric_file import refuse_replacing_other_file, save_metrics
+from incseg.metric_file import metrics_text, refuse_replacing_other_file
 from incseg.predictor import Predictor
 from incseg.runtime import choose_runtime
 from incseg.workflow.sources import DataFlags, find_moved
@@ -51,7 +51,7 @@ def evaluate(
     phases = saved.phases if is_own and size is None else [evaluation.unscored(phase) for phase in saved.phases]
     report = evaluation.metric_file(history, matrices, phases, saved.settings | {"evaluated_with": conditions})
     if runtime.writes_files:
-        save_metrics(report, out)
+        write_text(out, metrics_text(report))
     log.info("Saved %s.", out)
     return report
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from incseg.checkpoint import load_checkpoint
 from incseg.data.images import decode_image, find_images
@@ -26,6 +25,9 @@ log = logging.getLogger(__name__)
 CLASS_LIST = "class_names.txt"
 LABEL_FILE = "predictions.json"
 RANKED = 5
+WAITING_SIZES = 8
+
+Images = dict[Path, np.ndarray]
 
 
 def predict(
@@ -60,17 +62,15 @@ def predict(
 
     predictor = Predictor(saved.network, choose_runtime(device, precision))
     failures: list[str] = []
-    readable = _readable(list(sources), failures)
+    batches = _batches(predictor, _readable(list(sources), failures))
     if segments:
         write_text(summary, class_list)
-        labelled = (
-            (path, image, predictor.labels(_on_device(predictor, image))[0].cpu().numpy()) for path, image in readable
-        )
-        written = [
-            path for paths in read_ahead(lambda item: _save(*item, targets, history), labelled) for path in paths
-        ]
+        labelled = (item for batch in batches for item in _segment(predictor, batch))
+        done = set(read_ahead(lambda item: _save(*item, targets, history), labelled))
+        written = [target for path in sources if path in done for target in targets[path]]
     else:
-        entries = {sources[path].as_posix(): _classify(predictor, image, history) for path, image in readable}
+        answers = {path: answer for batch in batches for path, answer in _classify(predictor, batch, history)}
+        entries = {name.as_posix(): answers[path] for path, name in sources.items() if path in answers}
         write_text(summary, json.dumps(entries, ensure_ascii=False, indent=1) + "\n")
         written = []
     log.info("Labelled %d images in %s.", len(sources) - len(failures), folder)
@@ -134,28 +134,38 @@ def _readable(paths: Sequence[Path], failures: list[str]) -> Iterator[tuple[Path
             yield path, image
 
 
-def _on_device(predictor: Predictor, image: np.ndarray) -> torch.Tensor:
-    return predictor.runtime.put(as_tensor(image)[None])
+def _batches(predictor: Predictor, images: Iterator[tuple[Path, np.ndarray]]) -> Iterator[Images]:
+    """Images of one size together. Only a few sizes wait to be filled, so memory is bounded."""
+    waiting: dict[tuple[int, ...], Images] = {}
+    for path, image in images:
+        size = image.shape[:2]
+        waiting.setdefault(size, {})[path] = image
+        if len(waiting[size]) == predictor.batch_size(*size):
+            yield waiting.pop(size)
+        elif len(waiting) > WAITING_SIZES:
+            yield waiting.pop(next(iter(waiting)))
+    yield from waiting.values()
 
 
-def _save(
-    path: Path, image: np.ndarray, labels: np.ndarray, targets: dict[Path, list[Path]], history: History
-) -> list[Path]:
+def _segment(predictor: Predictor, batch: Images) -> Iterator[tuple[Path, np.ndarray, np.ndarray]]:
+    labels = predictor.labels(predictor.runtime.put(as_tensor(list(batch.values()))))
+    return zip(batch, batch.values(), labels.cpu().numpy(), strict=True)
+
+
+def _save(path: Path, image: np.ndarray, labels: np.ndarray, targets: dict[Path, list[Path]], history: History) -> Path:
     for target in targets[path]:
         with atomic_write(target) as stream:
             if target.suffix == ".png":
                 draw.label_image(labels, history.colours).save(stream, "PNG")
             else:
                 draw.overlay(image, labels, history.colours).save(stream, "JPEG", quality=90)
-    return targets[path]
+    return path
 
 
-def _classify(predictor: Predictor, image: np.ndarray, history: History) -> dict[str, Any]:
-    probabilities = predictor.scores(predictor.embed(_on_device(predictor, image))).flatten().softmax(0)
-    confidences, outputs = probabilities.topk(min(RANKED, len(probabilities)))
-    ranked = {
-        history.outputs[output]: round(value, 4)
-        for output, value in zip(outputs.tolist(), confidences.tolist(), strict=True)
-    }
-    label = next(iter(ranked))
-    return {"label": label, "confidence": ranked[label], "top": ranked}
+def _classify(predictor: Predictor, batch: Images, history: History) -> Iterator[tuple[Path, dict[str, Any]]]:
+    scores = predictor.scores(predictor.embed(predictor.runtime.put(as_tensor(list(batch.values())))))
+    top = scores.flatten(1).softmax(1).topk(min(RANKED, scores.shape[1]))
+    for path, outputs, confidences in zip(batch, top.indices.tolist(), top.values.tolist(), strict=True):
+        ranked = {history.outputs[output]: round(value, 4) for output, value in zip(outputs, confidences, strict=True)}
+        label = next(iter(ranked))
+        yield path, {"label": label, "confidence": ranked[label], "top": ranked}

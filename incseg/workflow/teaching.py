@@ -13,13 +13,13 @@ import incseg
 from incseg import evaluation
 from incseg.checkpoint import Checkpoint, save_checkpoint
 from incseg.errors import UserError, listing
-from incseg.files import refuse_overwrite, remove
+from incseg.files import refuse_overwrite, remove, text_written_after
 from incseg.history import History
 from incseg.methods import METHODS
 from incseg.methods.base import learn_base
 from incseg.methods.method import Method
 from incseg.methods.schedules import Defaults, increment_defaults
-from incseg.metric_file import refuse_replacing_other_file, save_metrics
+from incseg.metric_file import metrics_text, refuse_replacing_other_file
 from incseg.models.network import Network
 from incseg.predictor import Predictor
 from incseg.runtime import choose_runtime
@@ -174,10 +174,12 @@ def _score(history: History, step: Step, unscored: dict[str, Any]) -> dict[str, 
 
 
 def _save(checkpoint: Checkpoint, report: dict[str, Any] | None, out: Path) -> None:
-    save_checkpoint(checkpoint, out)
-    remove(out.with_suffix(".json"))  # those figures were another model's
     if report:
-        save_metrics(report, out.with_suffix(".json"))
+        with text_written_after(out.with_suffix(".json"), metrics_text(report)):
+            save_checkpoint(checkpoint, out)
+    else:
+        save_checkpoint(checkpoint, out)
+        remove(out.with_suffix(".json"))  # those figures were another model's
     if (images := checkpoint.state.get("exemplar_images")) is not None:
         log.warning("%s contains %d training images or crops. `incseg export` leaves them out.", out, len(images))
     log.info("Saved %s.", out)
