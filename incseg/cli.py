@@ -1,5 +1,7 @@
 """The command line: parse, call, print."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -246,6 +248,9 @@ def _take_over_process() -> None:
         log.setLevel(logging.ERROR)
         sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
     log.propagate = False
+    # Collections keep walking the million objects of torch and of a large split, at the start and again at the exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 

@@ -170,10 +170,10 @@ def test_prototype_selection_sends_lookalikes_to_distillation():
 
 def test_weight_transfer_folds_into_plain_convolutions():
     block, images = nn.Sequential(nn.Conv2d(3, 4, 3)), torch.randn(1, 3, 5, 5)
-    with mnemonics.weight_transfer(block) as (kernel,):
+    with mnemonics.weight_transfer(block, mnemonics.MnemonicsOptions(scale_lr_factor=4)) as (kernel,):
         (scales,) = (parameter for name, parameter in block.named_parameters() if name.endswith("change"))
         assert scales.shape == (4, 3, 1, 1)
-        nn.init.constant_(scales, 1)
+        nn.init.constant_(scales, 0.5)
         expected, scaled = 2 * kernel.detach(), block(images)
     assert sorted(block.state_dict()) == ["0.bias", "0.weight"]
     assert torch.equal(block[0].weight, expected)

@@ -1,7 +1,6 @@
 """Learning exemplars' pixels, as in Mnemonics: training on the exemplars should lower the loss on real images."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 import torch
 from pydantic import Field
@@ -17,7 +16,7 @@ from incseg.training.step import Step
 
 
 class BilevelOptions(Options):
-    pixel_epochs: float = Field(3, gt=0)  # passes over the exemplars that are being learned
+    pixel_epochs: float = Field(1, gt=0)  # passes over the exemplars that are being learned
     pixel_lr: float = Field(0.005, gt=0)  # Adam's, with pixels from 0 to 1
     inner_steps: int = Field(1, ge=1)  # memory and time grow with these
     inner_lr: float = Field(0.01, gt=0)
@@ -52,12 +51,11 @@ def learn_pixels(
     schedule = resolve(
         Schedule, {"epochs": options.pixel_epochs, "batch_size": size, "lr": options.pixel_lr, "optimizer": "adam"}
     )
-    seed = step.next_seed()
+    draws = step.draws(len(chosen), size)
     step.network.eval()
 
     def batches(start: int) -> Iterator[tuple[list[int], Batch]]:
-        drawn = (indices for indices, _ in step.draws(len(chosen), size, seed))
-        return zip(islice(drawn, start, None), real(start), strict=False)
+        return zip(draws(start), real(start), strict=False)
 
     def losses(batch: tuple[list[int], Batch]) -> Terms:
         indices, validation = batch

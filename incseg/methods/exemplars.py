@@ -1,7 +1,7 @@
 """Exemplar memory: a few stored images for each class. For segmentation, crops with the masks they had then."""
 
 import logging
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
@@ -26,32 +26,43 @@ from incseg.training.step import Step
 log = logging.getLogger(__name__)
 
 EXEMPLAR_STATE = ("exemplar_images", "exemplar_labels", "exemplar_classes")
+USUAL_SHARE = 0.45
 Selection = Literal["random", "herding", "hebbian", "learned"]
 
 
 class ExemplarOptions(BilevelOptions):
     exemplars: int | None = Field(None, ge=1)  # for each class; by default 20 images, or 5 crops
     selection: Selection = "herding"
-    exemplar_repeats: int = Field(1, ge=1, le=100)  # how often an epoch shows each exemplar
+
+
+class RehearsalOptions(ExemplarOptions):
+    # Of each batch. "natural" is their share of all the images, as in the papers, whose schedules are long.
+    exemplar_share: Annotated[float, Field(gt=0, lt=1)] | Literal["natural", "auto"] = "auto"
 
 
 class ExemplarMethod(Method):
     options: ExemplarOptions
+    scratch_lr = 0.04  # for a classifier that was trained from scratch
     new_regions: Regions  # the step's, as unit vectors; set by `remember`
     new_vertices: Tensor  # for each new exemplar, its Hebbian vertex or else its own unit vector
 
     def defaults(self, network: Network, lesson: Lesson) -> Defaults:
         defaults = super().defaults(network, lesson)
         from_scratch = not network.segments and not network.architecture.pretrained
-        return defaults.but(lr=0.05, batchnorm="train") if from_scratch else defaults
+        return defaults.but(lr=self.scratch_lr, batchnorm="train") if from_scratch else defaults
+
+    def rehearsal(self, step: Step, share: float | str) -> tuple[list[Picture], float]:
+        """The exemplars, and their share of a batch."""
+        stored = self.stored()
+        natural = len(stored) / (len(stored) + len(step.lesson.names))
+        # Whole images of few new classes must not crowd out many old ones. Crops are mostly background anyway.
+        automatic = USUAL_SHARE if step.network.segments else max(USUAL_SHARE, natural)
+        return stored, share if isinstance(share, float) else natural if share == "natural" else automatic
 
     def stored(self) -> list[Picture]:
         return [
             Picture(*pair) for pair in zip(self.state["exemplar_images"], self.state["exemplar_labels"], strict=True)
         ]
-
-    def rehearsed(self) -> list[Picture]:
-        return self.stored() * self.options.exemplar_repeats
 
     def remember(self, step: Step) -> Stages:
         found = step_regions(step, Predictor(step.network, step.runtime))
@@ -73,10 +84,10 @@ class ExemplarMethod(Method):
         if self.options.selection == "hebbian":
             vertices = selection.hebbian_vertices(vectors, count)
             picks = [selection.tie_to_vectors(*pair) for pair in zip(vertices, vectors, strict=True)]
-        elif self.options.selection == "herding":
-            picks = [selection.herding(candidates, count) for candidates in vectors]
-        else:  # learned exemplars start from random ones
+        elif self.options.selection == "random":
             picks = [torch.randperm(len(candidates))[:count] for candidates in vectors]
+        else:  # learned exemplars start as herded ones
+            picks = [selection.herding(candidates, count) for candidates in vectors]
         picked = (group.where(indices) for group, indices in zip(groups, picks, strict=True))
         chosen = Regions(*joined(*picked))
         self.new_vertices = torch.cat(vertices) if vertices else chosen.vectors
@@ -110,7 +121,7 @@ class ExemplarMethod(Method):
         halves = everything[:earlier:2], everything[1:earlier:2]  # they are stored class by class
         if earlier > 1:
             for name, adjusted, validating in zip("AB", halves, reversed(halves), strict=True):
-                real = step.batches([Picture(images[index], labels[index]) for index in validating], own=False)
+                real = step.batches([Picture(images[index], labels[index]) for index in validating], share=1)
                 yield from learn_pixels(f"adjust exemplars {name}", step, self.options, images, labels, adjusted, real)
 
 

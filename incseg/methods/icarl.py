@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from incseg.data.classes import IGNORE
-from incseg.methods.exemplars import EXEMPLAR_STATE, ExemplarMethod, ExemplarOptions
+from incseg.methods.exemplars import EXEMPLAR_STATE, ExemplarMethod, RehearsalOptions
 from incseg.methods.losses import at_labels
 from incseg.methods.method import Needs
 from incseg.methods.regions import class_means, stored_regions
@@ -32,7 +32,8 @@ def sigmoid_loss(logits: Tensor, teacher_logits: Tensor, labels: Tensor, exclusi
 
 class Icarl(ExemplarMethod):
     needs = Needs(head="linear", state=EXEMPLAR_STATE)
-    options_kind = ExemplarOptions
+    options_kind = RehearsalOptions
+    options: RehearsalOptions
 
     def learn(self, step: Step) -> Stages:
         network = step.network
@@ -44,7 +45,7 @@ class Icarl(ExemplarMethod):
             )
             return {"sigmoid": sigmoid_loss(logits, before, batch.labels, exclusive=network.segments)}
 
-        yield step.stage("icarl", losses, self.rehearsed())
+        yield step.stage("icarl", losses, *self.rehearsal(step, self.options.exemplar_share))
 
     def remember(self, step: Step) -> Stages:
         yield from super().remember(step)

@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from incseg.methods.exemplars import EXEMPLAR_STATE, ExemplarMethod, ExemplarOptions
+from incseg.methods.exemplars import EXEMPLAR_STATE, ExemplarMethod, RehearsalOptions
 from incseg.methods.losses import cross_entropy
 from incseg.methods.method import Needs
 from incseg.methods.regions import class_means, regions, step_regions
@@ -23,7 +23,7 @@ from incseg.training.step import Step
 HARD_NEGATIVES = 2
 
 
-class LucirOptions(ExemplarOptions):
+class LucirOptions(RehearsalOptions):
     less_forget_weight: float = Field(5, ge=0)  # times the root of old over new classes
     margin: float = Field(0.5, ge=0)
 
@@ -61,7 +61,8 @@ class Lucir(ExemplarMethod):
 
     def learn(self, step: Step) -> Stages:
         grow_by_imprinting(step)
-        yield keeping_old_rows(step, step.stage("lucir", self.losses(step), self.rehearsed()))
+        stored, share = self.rehearsal(step, self.options.exemplar_share)
+        yield keeping_old_rows(step, step.stage("lucir", self.losses(step), stored, share))
 
     def losses(self, step: Step) -> Callable[[Batch], Terms]:
         network = step.network

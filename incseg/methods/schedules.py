@@ -41,7 +41,7 @@ def increment_defaults(network: Network, lesson: Lesson) -> Defaults:
     if not network.segments:
         # Batches of the new classes alone would ruin BatchNorm's statistics for the old ones.
         lr = 2e-4 if network.architecture.pretrained else 0.005
-        return _whole_images(network, lesson, epochs=10, least=100).but(lr=lr, warmup=0.05, clip=5, batchnorm="frozen")
+        return _whole_images(network, lesson, epochs=4, least=100).but(lr=lr, warmup=0.05, clip=5, batchnorm="frozen")
     if network.architecture.pretrained:
         return _crops(network, lesson, epochs=10, least=40).but(lr=4e-4, batchnorm="frozen")
     return _crops(network, lesson, epochs=15, least=150).but(lr=0.01, batchnorm="frozen")

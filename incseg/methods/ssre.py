@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import Literal
 
 import torch
@@ -89,19 +88,19 @@ class Ssre(Method):
 
     def defaults(self, network: Network, lesson: Lesson) -> Defaults:
         defaults = super().defaults(network, lesson)
-        return defaults if network.segments else defaults.but(optimizer="adam", lr=1e-3, head_lr_factor=10)
+        return defaults if network.segments else defaults.but(optimizer="adam", lr=1e-3, head_lr_factor=20)
 
     def learn(self, step: Step) -> Stages:
         network, options, prototypes = step.network, self.options, self.state["prototypes"]
         network.grow(step.new)
         known = prototypes.any(1).nonzero()[:, 0]
         rivals = functional.normalize(prototypes[int(network.segments) :])
-        lessons, seed = step.batches(), step.next_seed()
+        lessons = step.batches()
+        # Over-sampling: as many prototypes as images, however few classes there are, and no noise.
+        draws = step.draws(len(known), max(step.schedule.batch_size, 32 * step.runtime.processes))
 
         def batches(start: int) -> Iterator[tuple[Batch, list[int]]]:
-            # Over-sampling: as many prototypes as images, however few classes there are, and no noise.
-            drawn = step.draws(len(known), max(step.schedule.batch_size, 32 * step.runtime.processes), seed)
-            return zip(lessons(start), (indices for indices, _ in islice(drawn, start, None)), strict=False)
+            return zip(lessons(start), draws(start), strict=False)
 
         def losses(pair: tuple[Batch, list[int]]) -> Terms:
             (images, labels, _), drawn = pair

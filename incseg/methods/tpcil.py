@@ -24,7 +24,7 @@ FEWEST_ANCHORS = 3
 
 class TpcilOptions(ExemplarOptions):
     selection: Selection = "hebbian"
-    topology_weight: float = Field(15, ge=0)
+    topology_weight: float = Field(60, ge=0)  # the authors' is 15
     anchors: int = Field(100, ge=FEWEST_ANCHORS)  # vertices observed in an iteration; never more than a batch
     reference: Literal["vertices", "teacher"] = "teacher"  # what the observed similarities are compared with
 
@@ -44,13 +44,14 @@ class Tpcil(ExemplarMethod):
     options_kind = TpcilOptions
     options: TpcilOptions
     prefers_cosine = True
+    scratch_lr = 0.02
 
     def learn(self, step: Step) -> Stages:
         options, network, stored = self.options, step.network, self.stored()
         grow_by_imprinting(step)
         count = min(options.anchors, len(stored), max(FEWEST_ANCHORS, step.schedule.batch_size))
         # The correlation is over all anchors together, so every process observes them all.
-        lessons, anchors = step.batches(stored), step.batches(stored, own=False, size=count, shared_out=False)
+        lessons, anchors = step.batches(), step.batches(stored, share=1, size=count, shared_out=False)
 
         def batches(start: int) -> Iterator[tuple[Batch, Batch]]:
             return zip(lessons(start), anchors(start), strict=False)
@@ -70,7 +71,7 @@ class Tpcil(ExemplarMethod):
                 "topology": options.topology_weight * topology_loss(observed.vectors, reference),
             }
 
-        yield step.stage("tpcil", losses, stored, batches=batches)
+        yield step.stage("tpcil", losses, batches=batches)
 
     def remember(self, step: Step) -> Stages:
         """The space has drifted, so old vertices move to their images' new features. Then the graph grows."""

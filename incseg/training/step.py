@@ -85,26 +85,39 @@ class Step:
         return picture
 
     def batches(
-        self, stored: Sequence[Picture] = (), own: bool = True, size: int | None = None, shared_out: bool = True
+        self, stored: Sequence[Picture] = (), share: float = 0, size: int | None = None, shared_out: bool = True
     ) -> Callable[[int], Iterator[Batch]]:
-        """Endless augmented batches of the step's `own` images and the `stored` ones, shuffled epoch by epoch."""
+        """Endless augmented batches: that `share` of `stored` pictures, and the rest of the step's own."""
         seed, size = self.next_seed(), size or self.augmentation.batch_size
-        total = len(stored) + own * len(self.lesson.names)
 
         def fetch(draw: tuple[list[int], Tensor]) -> tuple[list[Picture], list[int], Tensor]:
             return [stored[i] if i < len(stored) else self.picture(i - len(stored)) for i in draw[0]], *draw
 
         def from_iteration(start: int) -> Iterator[Batch]:
-            draws = islice(self.draws(total, size, seed, shared_out), start, None)
+            generator = torch.Generator().manual_seed(seed)
+            old, own = (_shuffled(total, generator) for total in (len(stored), len(self.lesson.names)))
+            order = (next(old) if (slot + 1) * share % 1 < share else len(stored) + next(own) for slot in count())
+            draws = islice(self._dealt(order, size, generator, shared_out), start, None)
             for pictures, indices, dice in read_ahead(fetch, draws):
                 yield self._augmented(pictures, dice)._replace(indices=indices)
 
         return from_iteration
 
-    def draws(self, total: int, size: int, seed: int, shared_out: bool = True) -> Iterator[tuple[list[int], Tensor]]:
+    def draws(self, total: int, size: int) -> Callable[[int], Iterator[list[int]]]:
+        """Endless batches of indices below `total`."""
+        seed = self.next_seed()
+
+        def from_iteration(start: int) -> Iterator[list[int]]:
+            generator = torch.Generator().manual_seed(seed)
+            dealt = self._dealt(_shuffled(total, generator), size, generator, shared_out=True)
+            return (indices for indices, _ in islice(dealt, start, None))
+
+        return from_iteration
+
+    def _dealt(
+        self, order: Iterator[int], size: int, generator: torch.Generator, shared_out: bool
+    ) -> Iterator[tuple[list[int], Tensor]]:
         """This process's indices and dice for each batch. Batches run on into the next epoch, so each is full."""
-        generator = torch.Generator().manual_seed(seed)
-        order = (index for _ in count() for index in torch.randperm(total, generator=generator).tolist())
         mine = slice(self.runtime.rank, None, self.runtime.processes) if shared_out else slice(None)
         while True:
             yield list(islice(order, size))[mine], torch.rand(size, 4, generator=generator)[mine]
@@ -124,10 +137,14 @@ class Step:
         name: str,
         losses: Callable[..., Terms],
         stored: Sequence[Picture] = (),
+        share: float = 0,
         frozen: Iterable[Tensor] = (),
         batches: Callable[[int], Iterator[object]] | None = None,
     ) -> Stage:
-        """The usual stage: the network, but for what is `frozen`, learns from the step's and the `stored` images."""
+        """The usual stage: the network, but for what is `frozen`, learns from `batches(stored, share)`.
+
+        An epoch is one pass over the step's own images, or over the stored ones if there are no others.
+        """
         schedule = self.augmentation
         self.network.requires_grad_(True).train(schedule.batchnorm == "train")
         self.network.decoder.train(schedule.batchnorm != "frozen")
@@ -138,5 +155,11 @@ class Step:
             ([parameter for name, parameter in trained if name.startswith("encoder.")], 1.0),
             ([parameter for name, parameter in trained if not name.startswith("encoder.")], schedule.head_lr_factor),
         ]
-        iterations = schedule.length(len(self.lesson.names) + len(stored), self.new)
-        return Stage(name, groups, schedule, iterations, batches or self.batches(stored), losses)
+        epoch = len(stored) if share == 1 else round(len(self.lesson.names) / (1 - share))
+        return Stage(
+            name, groups, schedule, schedule.length(epoch, self.new), batches or self.batches(stored, share), losses
+        )
+
+
+def _shuffled(total: int, generator: torch.Generator) -> Iterator[int]:
+    return (index for _ in count() for index in torch.randperm(total, generator=generator).tolist())
