@@ -70,7 +70,7 @@ def workplace(tmp_path_factory):
         ("cifar100-tpcil", 3, "TPCIL, 50-10", "cifar100-tpcil/smoke/4-1/tpcil/m2", "65.34, unverified"),
         ("cifar100-ssre", 3, "SSRE, 40-3", "cifar100-ssre/smoke/4-1/ssre/m2", "61.70"),
         ("imagenet-subset-ssre", 1, "SSRE, 50-5", "imagenet-subset-ssre/smoke/4-1/ssre/m2", "67.69"),
-        ("cifar100-mnemonics", 12, "iCaRL, 50-2", "cifar100-mnemonics/smoke/4-1/icarl/m2", "48.47"),
+        ("cifar100-mnemonics", 12, "iCaRL, 50-2", "cifar100-mnemonics/smoke/4-1/icarl-herded-exemplars/m2", "48.47"),
     ],
 )
 def test_smoke_runs_print_our_figure_beside_the_published(

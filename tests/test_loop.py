@@ -49,6 +49,7 @@ def test_an_interrupted_run_continues_to_the_same_bits(
     shared_base, tmp_path, monkeypatch, method, task, iteration, number
 ):
     start, options = shared_base(task, method), {"iterations": 6, "no_eval": True}
+    options |= {"pixel_epochs": 3, "balancing_epochs": 3} if method == "mnemonics" else {}
     with monkeypatch.context() as patch:
         counter = interrupt_at(patch, 0)
         unbroken = incseg.increment(start, out=tmp_path / "unbroken.pt", **options).checkpoint

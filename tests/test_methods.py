@@ -205,3 +205,16 @@ def test_runs_on_a_transformer_or_says_why_not(shape_data, shallow_transformer, 
 def test_tpcil_can_compare_with_its_stored_vertices(taught, task):
     old, new = old_and_new(taught("tpcil", task, "pond", reference="vertices"))
     assert min(old, new) > 40
+
+
+@pytest.mark.parametrize(("share", "exemplars"), [(0.25, 30), ("natural", 85), ("auto", 85)])
+def test_exemplars_have_their_share_of_the_batches(shared_base, tmp_path, monkeypatch, share, exemplars):
+    start, augmented, labels = shared_base("classification", "lucir"), Step._augmented, []
+
+    def watched(step, *arguments):
+        labels.append((batch := augmented(step, *arguments)).labels)
+        return batch
+
+    monkeypatch.setattr(Step, "_augmented", watched)
+    incseg.increment(start, exemplar_share=share, iterations=10, batch_size=12, out=tmp_path / "m1.pt", no_eval=True)
+    assert (torch.cat(labels) < 3).sum() == exemplars  # of 120; there are 60 exemplars and 24 new images

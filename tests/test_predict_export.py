@@ -119,3 +119,18 @@ def test_onnx_classifies_by_the_models_rule_and_holds_no_exemplar(shared_base):
     exemplar = load_checkpoint(checkpoint).state["exemplar_images"][0].contiguous().numpy().tobytes()
     assert exemplar[:16] not in content
     assert str(Path(incseg.__file__).parent).encode() not in content
+
+
+@pytest.mark.parametrize("task", ["segmentation", "classification"])
+def test_batching_images_of_many_sizes_changes_no_prediction(shared_base, monkeypatch, task):
+    rng = np.random.default_rng(0)
+    for number in range(30):
+        draw_scene([SHAPES[number % 3]], SHAPES, 20 + number % 11, rng)[0].save(f"photos/{number}.png")
+    together = incseg.predict(shared_base(task), "photos", out="together", precision="fp32")
+    monkeypatch.setattr("incseg.runtime.Runtime.batch_pixels", 1)
+    alone = incseg.predict(shared_base(task), "photos", out="alone", precision="fp32")
+    if task == "segmentation":
+        assert [path.read_bytes() for path in together] == [path.read_bytes() for path in alone]
+    else:
+        first, second = ([*json.loads(files[0].read_text()).items()] for files in (together, alone))
+        assert [(name, answer["label"]) for name, answer in first] == [(name, a["label"]) for name, a in second]

@@ -2,3 +2,4 @@
 selection: learned
 pixel_epochs: 50
 inner_lr: 0.01
+exemplar_share: natural

@@ -7,3 +7,4 @@ milestones: [0.5, 0.75] # epochs 80 and 120
 warmup: 0
 nesterov: false
 weight_decay: 5e-4
+clip: 0

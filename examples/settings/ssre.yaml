@@ -8,3 +8,4 @@ decay: steps
 milestones: [0.45, 0.9]
 warmup: 0
 weight_decay: 5e-4
+clip: 0

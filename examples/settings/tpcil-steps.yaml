@@ -7,4 +7,5 @@ milestones: [0.3333, 0.6666] # epochs 30 and 60
 warmup: 0
 nesterov: false
 weight_decay: 1e-4
+clip: 0
 topology_weight: 15

@@ -48,8 +48,7 @@ class ExemplarMethod(Method):
 
     def defaults(self, network: Network, lesson: Lesson) -> Defaults:
         defaults = super().defaults(network, lesson)
-        from_scratch = not network.segments and not network.architecture.pretrained
-        return defaults.but(lr=self.scratch_lr, batchnorm="train") if from_scratch else defaults
+        return defaults.but(lr=self.scratch_lr, batchnorm="train") if network.classifies_from_scratch else defaults
 
     def rehearsal(self, step: Step, share: float | str) -> tuple[list[Picture], float]:
         """The exemplars, and their share of a batch."""

@@ -9,8 +9,11 @@ from torch.nn import functional
 
 from incseg.data.classes import IGNORE
 from incseg.errors import UserError
+from incseg.history import Lesson
 from incseg.methods.losses import at_labels, cross_entropy
 from incseg.methods.method import Method
+from incseg.methods.schedules import Defaults
+from incseg.models.network import Network
 from incseg.runtime import weighted_mean
 from incseg.settings import Options
 from incseg.training.augment import Batch
@@ -48,6 +51,11 @@ def feature_distillation(features: Tensor, teacher_features: Tensor) -> Tensor:
 class Ilt(Method):
     options_kind = IltOptions
     options: IltOptions
+
+    def defaults(self, network: Network, lesson: Lesson) -> Defaults:
+        defaults = super().defaults(network, lesson)
+        # The head goes first, or the encoder lowers the loss by silencing the features that old classes use.
+        return defaults.but(lr=0.001, head_lr_factor=30) if network.classifies_from_scratch else defaults
 
     def learn(self, step: Step) -> Stages:
         options, network, teacher = self.options, step.network, step.teacher.network

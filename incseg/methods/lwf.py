@@ -18,7 +18,7 @@ NEW_CONFIDENCE = 0.8
 
 
 class LwfOptions(Options):
-    distillation_weight: float = Field(3, ge=0)
+    distillation_weight: float = Field(10, ge=0)
     temperature: float = Field(2, gt=0)
 
 

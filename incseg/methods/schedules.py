@@ -40,7 +40,7 @@ def base_defaults(network: Network, lesson: Lesson) -> Defaults:
 def increment_defaults(network: Network, lesson: Lesson) -> Defaults:
     if not network.segments:
         # Batches of the new classes alone would ruin BatchNorm's statistics for the old ones.
-        lr = 2e-4 if network.architecture.pretrained else 0.005
+        lr = 2e-4 if network.architecture.pretrained else 0.003
         return _whole_images(network, lesson, epochs=4, least=100).but(lr=lr, warmup=0.05, clip=5, batchnorm="frozen")
     if network.architecture.pretrained:
         return _crops(network, lesson, epochs=10, least=40).but(lr=4e-4, batchnorm="frozen")

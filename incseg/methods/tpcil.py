@@ -44,7 +44,7 @@ class Tpcil(ExemplarMethod):
     options_kind = TpcilOptions
     options: TpcilOptions
     prefers_cosine = True
-    scratch_lr = 0.02
+    scratch_lr = 0.01
 
     def learn(self, step: Step) -> Stages:
         options, network, stored = self.options, step.network, self.stored()

@@ -55,6 +55,10 @@ class Network(nn.Module):
     def segments(self) -> bool:
         return self.architecture.task == "segmentation"
 
+    @property
+    def classifies_from_scratch(self) -> bool:
+        return not self.segments and not self.architecture.pretrained
+
     def encode(self, images: Tensor) -> dict[str, Tensor]:
         standardised = (images - self.pixel_mean) / self.pixel_spread
         return self.encoder(standardised.contiguous(memory_format=torch.channels_last))

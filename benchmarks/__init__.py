@@ -1,0 +1,1 @@
+"""incseg beside the code that people use now. See docs/speed.md."""

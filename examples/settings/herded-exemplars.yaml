@@ -1,0 +1,2 @@
+# Exemplars are mixed with the new images by their numbers, as in the papers.
+exemplar_share: natural
