@@ -44,6 +44,7 @@ def _linked(data: Dataset, root: Path, train: Sequence[str], val: Sequence[str])
         return
     for folder in ("JPEGImages", "SegmentationClass", "ImageSets/Segmentation"):
         (root / folder).mkdir(parents=True)
+    (root / "class_names.txt").write_text("\n".join(data.table.names))
     for part, names in (("train", train), ("val", val)):
         for number, name in enumerate(names):
             (root / f"JPEGImages/{part}{number}.jpg").symlink_to(data.root / data.samples[name].image)
