@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -28,8 +28,8 @@ def path_list(paths: PathLike | Sequence[PathLike]) -> list[Path]:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A stream whose content replaces `path` only once all of it is on disk."""
+def atomic_write(path: Path, just_before: Callable[[], object] = lambda: None) -> Iterator[BinaryIO]:
+    """A stream whose content replaces `path` only once all of it is on disk, and `just_before` has been called."""
     partial = _partial(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,26 +37,14 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         try:
             with partial.open("xb") as stream:
                 yield stream
-                _to_disk(stream)
+                stream.flush()
+                os.fsync(stream.fileno())
+            just_before()
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror or error}. No earlier file was changed.") from error
-
-
-@contextmanager
-def text_written_after(path: Path, text: str) -> Iterator[None]:
-    """The text is on disk before the block begins, so it takes only a rename for it to follow the block's files."""
-    with atomic_write(path) as stream:
-        stream.write(text.encode())
-        _to_disk(stream)
-        yield
-
-
-def _to_disk(stream: BinaryIO) -> None:
-    stream.flush()
-    os.fsync(stream.fileno())
 
 
 def _partial(path: Path) -> Path:

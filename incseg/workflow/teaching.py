@@ -13,7 +13,7 @@ import incseg
 from incseg import evaluation
 from incseg.checkpoint import Checkpoint, save_checkpoint
 from incseg.errors import UserError, listing
-from incseg.files import refuse_overwrite, remove, text_written_after
+from incseg.files import atomic_write, refuse_overwrite, remove
 from incseg.history import History
 from incseg.methods import METHODS
 from incseg.methods.base import learn_base
@@ -174,9 +174,9 @@ def _score(history: History, step: Step, unscored: dict[str, Any]) -> dict[str, 
 
 
 def _save(checkpoint: Checkpoint, report: dict[str, Any] | None, out: Path) -> None:
-    if report:
-        with text_written_after(out.with_suffix(".json"), metrics_text(report)):
-            save_checkpoint(checkpoint, out)
+    if report:  # so that only a rename lies between the two files
+        with atomic_write(out.with_suffix(".json"), just_before=lambda: save_checkpoint(checkpoint, out)) as stream:
+            stream.write(metrics_text(report).encode())
     else:
         save_checkpoint(checkpoint, out)
         remove(out.with_suffix(".json"))  # those figures were another model's
