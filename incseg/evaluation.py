@@ -41,7 +41,7 @@ class ValidationSet:
 
 def validation_sets(history: History) -> list[ValidationSet]:
     """Those that can still be reached, less any copy of an image that was trained on."""
-    sets, trained = [], history.trained_digests()
+    sets = []
     for index, split in enumerate(history.splits):
         data = split.data
         if not any((data.root / data.samples[name].image).exists() for name in data.val):
@@ -50,8 +50,13 @@ def validation_sets(history: History) -> list[ValidationSet]:
             continue
         future = set(history.unseen(index)) if split.protocol == "sequential" else set()
         names = [name for name in data.val if not data.classes_in(name) & future]
-        sets.append(ValidationSet(data, [name for name in names if data.samples[name].image_digest not in trained]))
+        sets.append(untrained(history, data, names))
     return sets
+
+
+def untrained(history: History, data: Dataset, names: Sequence[str]) -> ValidationSet:
+    trained = history.trained_digests()
+    return ValidationSet(data, [name for name in names if data.samples[name].image_digest not in trained])
 
 
 def predictions(

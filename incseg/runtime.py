@@ -16,7 +16,7 @@ from incseg.errors import UserError
 Item = TypeVar("Item")
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, NEVER = -1, -3, -1  # see mallopt(3)
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _fastest_precision(device: torch.device) -> str:
 def _reuse_freed_memory() -> None:
     """By default glibc hands large tensors back to the system, and each iteration faults their pages in again."""
     if platform.libc_ver()[0] == "glibc":
-        for option, size in ((M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, 2**30)):
+        for option, size in ((M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, NEVER)):
             ctypes.CDLL(None).mallopt(option, size)
 
 

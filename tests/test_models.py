@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from incseg import UserError
 from incseg.models import geometry, refine
+from incseg.models.atrous import Atrous
 from incseg.models.catalogue import MODELS, Architecture
 from incseg.models.heads import Classifier
 from incseg.models.network import Network
@@ -42,6 +43,20 @@ def test_atrous_classifier_is_a_sum_of_dilated_convolutions(size):
     kernels = classifier.weight.view(3, 2, 3, 3, 8).permute(1, 0, 4, 2, 3)
     plain = sum(functional.conv2d(features, k, padding=r, dilation=r) for k, r in zip(kernels, (1, 6), strict=True))
     torch.testing.assert_close(classifier(features), plain + classifier.bias[:, None, None])
+
+
+@pytest.mark.parametrize("rate", [1, 3, 5, 7])
+@pytest.mark.parametrize("encoder_trains", [False, True])
+def test_skipping_the_padding_changes_no_gradient_of_first_or_second_order(rate, encoder_trains):
+    layer, maps = Atrous(3, 2, rate).double(), torch.randn(2, 3, 5, 7).double().requires_grad_(encoder_trains)
+    inputs = [layer.weight, maps][: 1 + encoder_trains]
+
+    def gradients(output):
+        first = torch.autograd.grad(output.sin().sum(), inputs, create_graph=True)
+        return output, first, torch.autograd.grad(first[0].square().sum(), inputs)
+
+    plain = functional.conv2d(maps, layer.weight, padding=rate, dilation=rate)
+    torch.testing.assert_close(gradients(layer(maps)), gradients(plain))
 
 
 @pytest.mark.parametrize("cosine", [False, True])

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
+
+from joblib import Parallel, cpu_count, delayed
 
 from incseg.data.contents import Item
 from incseg.data.folder import digest, inside, read_bytes
@@ -11,10 +14,10 @@ from incseg.data.formats import Format
 from incseg.data.images import ImageFacts, inspect_image
 from incseg.data.masks import Census, take_census
 from incseg.errors import UserError
-from incseg.parallel import read_ahead
 from incseg.progress import track
 
-CHUNK = 32  # files per task: handing one tiny image to a thread costs more than decoding it
+MOST_WORKERS = 8
+MANY_FILES = 2000  # from here on processes repay their start: much of opening a file holds the interpreter lock
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -29,10 +32,10 @@ class Checked:
     label_digest: str | None = None
 
 
-def in_threads(work: Callable[[Job], Result], jobs: Sequence[Job], title: str) -> Iterator[Result]:
-    chunks = (jobs[start : start + CHUNK] for start in range(0, len(jobs), CHUNK))
-    done = read_ahead(lambda chunk: [work(job) for job in chunk], chunks)
-    return track((result for chunk in done for result in chunk), title, len(jobs))
+def in_parallel(work: Callable[[Job], Result], jobs: Sequence[Job], layout: Format, title: str) -> Iterator[Result]:
+    apart = len(jobs) >= MANY_FILES and layout.fetch is read_bytes  # or each would parse the one large label file
+    pool = Parallel(min(MOST_WORKERS, cpu_count()), "loky" if apart else "threading", return_as="generator")
+    return track(pool(map(delayed(work), jobs)), title, len(jobs))
 
 
 def check_items(
@@ -40,7 +43,7 @@ def check_items(
 ) -> list[Checked]:
     """The items that are sound. What is wrong with the others is added to `problems`."""
     checked = []
-    for result in in_threads(lambda item: _check(root, item, layout, shape_ids), items, "Checking the data"):
+    for result in in_parallel(partial(_check, root, layout, shape_ids), items, layout, "Checking the data"):
         if isinstance(result, Checked):
             checked.append(result)
         else:
@@ -48,7 +51,7 @@ def check_items(
     return checked
 
 
-def _check(root: Path, item: Item, layout: Format, shape_ids: dict[str, int]) -> Checked | list[str]:
+def _check(root: Path, layout: Format, shape_ids: dict[str, int], item: Item) -> Checked | list[str]:
     if (printable := item.image.encode(errors="replace").decode()) != item.image:
         return [f"The name of {printable} is not UTF-8, so it cannot be recorded. Rename the file."]
     problems = []

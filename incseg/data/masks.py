@@ -113,7 +113,10 @@ def is_blurred(values: np.ndarray) -> bool:
 
 def _count(mask: Image.Image) -> dict[int, int] | None:
     if mask.mode in ("L", "P"):
-        return {value: pixels for value, pixels in enumerate(mask.histogram()) if pixels}
+        values = np.frombuffer(mask.tobytes(), np.uint8)
+        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))  # a mask is long runs, so count those
+        pixels = np.bincount(values[starts], np.diff(starts, append=len(values)))
+        return {value: int(pixels[value]) for value in pixels.nonzero()[0].tolist()}
     found = mask.getcolors(MAX_CLASSES)
     if found is None:
         return None

@@ -4,15 +4,16 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from incseg.data.checking import Checked, check_items, in_threads
+from incseg.data.checking import Checked, check_items, in_parallel
 from incseg.data.class_lists import Entry, find_class_lists, numbered, read_class_list
 from incseg.data.classes import ClassTable
 from incseg.data.contents import Contents
 from incseg.data.dataset import Dataset, Sample, Task
 from incseg.data.folder import Folder, digest, inside, list_folder, read_bytes
-from incseg.data.formats import FORMATS, recognise
+from incseg.data.formats import FORMATS, Format, recognise
 from incseg.data.holdout import draw_holdout
 from incseg.data.legend import Legend, is_background, make_legend
 from incseg.data.shapes import number_shapes
@@ -61,13 +62,13 @@ def _holds(folder: Folder, dataset: Dataset) -> bool:
     items = [item for item in contents.used_items() if item.class_name not in dataset.table.ignored]
     if {(item.image, item.label) for item in items} != {(sample.image, sample.label) for sample in samples}:
         return False
+    return all(list(in_parallel(partial(_is_same, folder.root, layout), samples, layout, "Comparing the data")))
 
-    def is_same(sample: Sample) -> bool:
-        if sample.label and digest(layout.fetch(inside(folder.root, sample.label))) != sample.label_digest:
-            return False
-        return digest(read_bytes(inside(folder.root, sample.image))) == sample.image_digest
 
-    return all(in_threads(is_same, samples, "Comparing the data"))
+def _is_same(root: Path, layout: Format, sample: Sample) -> bool:
+    if sample.label and digest(layout.fetch(inside(root, sample.label))) != sample.label_digest:
+        return False
+    return digest(read_bytes(inside(root, sample.image))) == sample.image_digest
 
 
 @dataclass(frozen=True)

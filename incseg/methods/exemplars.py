@@ -50,14 +50,6 @@ class ExemplarMethod(Method):
         defaults = super().defaults(network, lesson)
         return defaults.but(lr=self.scratch_lr, batchnorm="train") if network.classifies_from_scratch else defaults
 
-    def rehearsal(self, step: Step, share: float | str) -> tuple[list[Picture], float]:
-        """The exemplars, and their share of a batch."""
-        stored = self.stored()
-        natural = len(stored) / (len(stored) + len(step.lesson.names))
-        # Whole images of few new classes must not crowd out many old ones. Crops are mostly background anyway.
-        automatic = USUAL_SHARE if step.network.segments else max(USUAL_SHARE, natural)
-        return stored, share if isinstance(share, float) else natural if share == "natural" else automatic
-
     def stored(self) -> list[Picture]:
         return [
             Picture(*pair) for pair in zip(self.state["exemplar_images"], self.state["exemplar_labels"], strict=True)
@@ -88,7 +80,7 @@ class ExemplarMethod(Method):
         else:  # learned exemplars start as herded ones
             picks = [selection.herding(candidates, count) for candidates in vectors]
         picked = (group.where(indices) for group, indices in zip(groups, picks, strict=True))
-        chosen = Regions(*joined(*picked))
+        chosen = joined(*picked)
         self.new_vertices = torch.cat(vertices) if vertices else chosen.vectors
         return chosen
 
@@ -122,6 +114,20 @@ class ExemplarMethod(Method):
             for name, adjusted, validating in zip("AB", halves, reversed(halves), strict=True):
                 real = step.batches([Picture(images[index], labels[index]) for index in validating], share=1)
                 yield from learn_pixels(f"adjust exemplars {name}", step, self.options, images, labels, adjusted, real)
+
+
+class RehearsalMethod(ExemplarMethod):
+    """Mixes its exemplars into the step's batches."""
+
+    options: RehearsalOptions
+
+    def rehearsal(self, step: Step) -> tuple[list[Picture], float]:
+        """The exemplars, and their share of a batch."""
+        stored, share = self.stored(), self.options.exemplar_share
+        natural = len(stored) / (len(stored) + len(step.lesson.names))
+        # Whole images of few new classes must not crowd out many old ones. Crops are mostly background anyway.
+        automatic = USUAL_SHARE if step.network.segments else max(USUAL_SHARE, natural)
+        return stored, share if isinstance(share, float) else natural if share == "natural" else automatic
 
 
 def _crop_around(picture: Picture, output: int, side: int) -> Picture:

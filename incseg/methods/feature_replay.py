@@ -63,9 +63,9 @@ class FeatureReplay(Method):
         if self.options.correct_memory and step.lesson.hidden_elsewhere:
             _start_afresh(network)
             foreground = memory.where(memory.shares[:, 0] < 0.5)
-            yield fit_head("probe", step, Points(*joined(patches, foreground)), replay, PROBE_ITERATIONS)
+            yield fit_head("probe", step, joined(patches, foreground), replay, PROBE_ITERATIONS)
             memory = _probed(memory, step)
-        points = Points(*joined(patches, memory))
+        points = joined(patches, memory)
         if step.lesson.nothing_is_other:
             points = _without_other(points)
         _start_afresh(network)

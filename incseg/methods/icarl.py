@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from incseg.data.classes import IGNORE
-from incseg.methods.exemplars import EXEMPLAR_STATE, ExemplarMethod, RehearsalOptions
+from incseg.methods.exemplars import EXEMPLAR_STATE, RehearsalMethod, RehearsalOptions
 from incseg.methods.losses import at_labels
 from incseg.methods.method import Needs
 from incseg.methods.regions import class_means, stored_regions
@@ -30,10 +30,9 @@ def sigmoid_loss(logits: Tensor, teacher_logits: Tensor, labels: Tensor, exclusi
     return weighted_mean(each.sum(1), labels != IGNORE)
 
 
-class Icarl(ExemplarMethod):
+class Icarl(RehearsalMethod):
     needs = Needs(head="linear", state=EXEMPLAR_STATE)
     options_kind = RehearsalOptions
-    options: RehearsalOptions
 
     def learn(self, step: Step) -> Stages:
         network = step.network
@@ -45,7 +44,7 @@ class Icarl(ExemplarMethod):
             )
             return {"sigmoid": sigmoid_loss(logits, before, batch.labels, exclusive=network.segments)}
 
-        yield step.stage("icarl", losses, *self.rehearsal(step, self.options.exemplar_share))
+        yield step.stage("icarl", losses, *self.rehearsal(step))
 
     def remember(self, step: Step) -> Stages:
         yield from super().remember(step)

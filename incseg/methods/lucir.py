@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from incseg.methods.exemplars import EXEMPLAR_STATE, ExemplarMethod, RehearsalOptions
+from incseg.methods.exemplars import EXEMPLAR_STATE, RehearsalMethod, RehearsalOptions
 from incseg.methods.losses import cross_entropy
 from incseg.methods.method import Needs
 from incseg.methods.regions import class_means, regions, step_regions
@@ -53,7 +53,7 @@ def keeping_old_rows(step: Step, stage: Stage) -> Stage:
     return replace(stage, after_update=lambda: weight[kept].copy_(before))
 
 
-class Lucir(ExemplarMethod):
+class Lucir(RehearsalMethod):
     needs = Needs(head="cosine", state=EXEMPLAR_STATE)
     options_kind: ClassVar[type[Options]] = LucirOptions
     options: LucirOptions
@@ -61,7 +61,7 @@ class Lucir(ExemplarMethod):
 
     def learn(self, step: Step) -> Stages:
         grow_by_imprinting(step)
-        stored, share = self.rehearsal(step, self.options.exemplar_share)
+        stored, share = self.rehearsal(step)
         yield keeping_old_rows(step, step.stage("lucir", self.losses(step), stored, share))
 
     def losses(self, step: Step) -> Callable[[Batch], Terms]:

@@ -36,7 +36,7 @@ def compress(points: Points, standardised: Tensor, limits: Tensor) -> Points:
             distances = (standardised - standardised[members]).float().square().sum(1).index_fill(0, members, torch.inf)
             members = torch.cat([members.repeat(3), distances.argmin()[None]])  # blend it with its neighbour
         mixtures.append(_k_means(points.where(members), standardised[members], int(limits[owner])))
-    return Points(*joined(*mixtures))
+    return joined(*mixtures)
 
 
 def _k_means(points: Points, standardised: Tensor, limit: int) -> Points:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import torch
 from pydantic import Field
@@ -56,7 +55,7 @@ class Mnemonics(Lucir):
 
     def learn(self, step: Step) -> Stages:
         grow_by_imprinting(step)
-        stored, share = self.rehearsal(step, self.options.exemplar_share)
+        stored, share = self.rehearsal(step)
         with weight_transfer(step.network.encoder, self.options) as kernels:
             yield keeping_old_rows(step, step.stage("mnemonics", self.losses(step), stored, share, kernels))
 
@@ -66,7 +65,6 @@ class Mnemonics(Lucir):
         if not step.old or not options.balancing_epochs:
             return
         changes = {"epochs": options.balancing_epochs, "lr": step.schedule.lr * options.balancing_lr_factor}
-        schedule = step.schedule.model_copy(update=changes)
+        schedule = step.augmentation.model_copy(update=changes)
         with weight_transfer(step.network.encoder, options) as kernels:
-            stage = step.stage("balance", self.losses(step), stored, share=1, frozen=kernels)
-            yield replace(stage, schedule=schedule, iterations=schedule.length(len(stored), step.new))
+            yield step.stage("balance", self.losses(step), stored, share=1, frozen=kernels, schedule=schedule)

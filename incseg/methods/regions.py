@@ -38,7 +38,7 @@ def step_regions(step: Step, predictor: Predictor) -> Regions:
     """Of the step's whole, unaugmented images. `images` are positions in the lesson."""
     position = {name: index for index, name in enumerate(step.lesson.names)}
 
-    def of_batch(names: list[str], embedding: Tensor, labels: Tensor) -> Regions:
+    def of_batch(_number: int, names: list[str], embedding: Tensor, labels: Tensor) -> Regions:
         found = regions(predictor.features(embedding), labels.long(), step.outputs)
         return found._replace(images=step.runtime.put(torch.tensor([position[name] for name in names]))[found.images])
 
@@ -55,7 +55,7 @@ def stored_regions(predictor: Predictor, images: Tensor, labels: Tensor) -> Regi
             output = predictor.network(images[start : start + at_once].float())
         found = regions(output.features.float(), labels[start : start + at_once].long(), output.logits.shape[1])
         parts.append(found._replace(images=found.images + start))
-    return Regions(*joined(*parts))
+    return joined(*parts)
 
 
 def class_means(vectors: Tensor, classes: Tensor, outputs: int) -> Tensor:

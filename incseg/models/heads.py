@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from incseg.models.resnet import conv_norm_relu
+from incseg.models.atrous import Atrous
+from incseg.models.resnet import conv_norm_relu, with_norm_relu
 
 
 class Classifier(nn.Module):
@@ -95,7 +96,7 @@ class Pyramid(nn.Module):
 
     def __init__(self, inputs: int, width: int, rates: Sequence[int]) -> None:
         super().__init__()
-        dilated = (conv_norm_relu(inputs, width, dilation=rate) for rate in rates)
+        dilated = (with_norm_relu(Atrous(inputs, width, rate)) for rate in rates)
         self.branches = nn.ModuleList([conv_norm_relu(inputs, width, 1), *dilated])
         self.pooled = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(inputs, width, 1), nn.ReLU())
         self.fuse = conv_norm_relu(width * (len(rates) + 2), width, 1)

@@ -28,10 +28,13 @@ class Stages(nn.Module):
         return maps | {"encoder": current}
 
 
-def conv_norm_relu(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, dilation * (kernel // 2), dilation, bias=False)
+def conv_norm_relu(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    return with_norm_relu(nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False))
+
+
+def with_norm_relu(conv: nn.Conv2d) -> nn.Sequential:
     nn.init.kaiming_normal_(conv.weight, mode="fan_out")
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+    return nn.Sequential(conv, nn.BatchNorm2d(conv.out_channels), nn.ReLU(inplace=True))
 
 
 def from_timm(resnet: Any, small_images: bool = False, last_relu: bool = True) -> Stages:

@@ -1,7 +1,7 @@
 """A step's images as weighted points in a frozen embedding."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +14,8 @@ from incseg.training.augment import nearest
 
 PATCH_BYTES = 2**28  # of a step's patches in memory; past that, each image gives a weighted sample
 LEAST_LABELLED = 0.2  # share of a patch; the rest may be void
+
+Table = TypeVar("Table", bound=tuple[Tensor, ...])
 
 
 class Points(NamedTuple):
@@ -31,22 +33,23 @@ class Points(NamedTuple):
         return self.counts @ self.shares
 
 
-def joined(*parts: Sequence[Tensor]) -> list[Tensor]:
-    """Tables whose columns are tensors, one below the other."""
-    return [torch.cat(column) for column in zip(*parts, strict=True)]
+def joined(*parts: Table) -> Table:
+    """Named tuples of columns, one below the other."""
+    return type(parts[0])(*(torch.cat(column) for column in zip(*parts, strict=True)))
 
 
 def tabulate(
-    lesson: Lesson, embedder: Predictor, rows_of: Callable[[list[str], Tensor, Tensor], Sequence[Tensor]]
+    lesson: Lesson, embedder: Predictor, rows_of: Callable[[int, list[str], Tensor, Tensor], Sequence[Tensor]]
 ) -> list[Tensor]:
-    """`rows_of(names, embedding, labels)` for the lesson's whole images, joined. Processes share the work."""
+    """`rows_of(number, names, embedding, labels)` for each batch of whole images, joined. Processes share the work."""
     runtime = embedder.runtime
     batches, parts = embedder.batches(lesson.data, lesson.names), {}
-    for names, _, embedding in embedder.embed_all(lesson.data, runtime.share(batches), "encode"):
+    embedded = embedder.embed_all(lesson.data, runtime.share(batches), "encode")
+    for (names, _, embedding), number in zip(embedded, runtime.share(range(len(batches))), strict=True):
         labels = runtime.put(torch.from_numpy(np.stack([lesson.labels(name) for name in names])))
-        parts[names[0]] = [column.cpu() for column in rows_of(names, embedding, labels)]
-    parts = {first: part for share in runtime.gather(parts) for first, part in share.items()}
-    return [column.to(runtime.device) for column in joined(*(parts[names[0]] for names in batches))]
+        parts[number] = [column.cpu() for column in rows_of(number, names, embedding, labels)]
+    parts = {number: part for share in runtime.gather(parts) for number, part in share.items()}
+    return [torch.cat(column).to(runtime.device) for column in zip(*map(parts.__getitem__, sorted(parts)), strict=True)]
 
 
 def class_shares(labels: Tensor, outputs: int, rows: int, columns: int) -> Tensor:
@@ -66,9 +69,8 @@ def class_shares(labels: Tensor, outputs: int, rows: int, columns: int) -> Tenso
 def collect_patches(lesson: Lesson, outputs: int, embedder: Predictor, seed: int) -> tuple[Points, Tensor]:
     """The labelled patches, and which are of images seen before. An image's small classes are thinned last."""
     runtime = embedder.runtime
-    numbers = {names[0]: number for number, names in enumerate(embedder.batches(lesson.data, lesson.names))}
 
-    def sample(names: list[str], embedding: Tensor, labels: Tensor) -> Sequence[Tensor]:
+    def sample(number: int, names: list[str], embedding: Tensor, labels: Tensor) -> Sequence[Tensor]:
         rows, columns = embedding.shape[2:]
         if labels.shape[1] < rows or labels.shape[2] < columns:  # a small image, enlarged
             labels = nearest(labels, 2 * rows, 2 * columns)
@@ -78,7 +80,7 @@ def collect_patches(lesson: Lesson, outputs: int, embedder: Predictor, seed: int
         sizes = torch.zeros_like(shares[:, 0]).scatter_add_(1, owners, torch.ones_like(labelled))
         quota = PATCH_BYTES / (2 * embedding.shape[1] + 4 * outputs) / len(lesson.names)
         chances = (quota / (sizes > 0).sum(1, keepdim=True) / sizes.gather(1, owners)).clamp(max=1)
-        generator = torch.Generator().manual_seed(seed + numbers[names[0]])
+        generator = torch.Generator().manual_seed(seed + number)
         dice = runtime.put(torch.rand(chances.shape, generator=generator))
         kept = (dice < chances) & (labelled > LEAST_LABELLED)
         again = runtime.put(torch.tensor([name in lesson.seen_before for name in names]))[:, None].expand_as(kept)

@@ -140,12 +140,13 @@ class Step:
         share: float = 0,
         frozen: Iterable[Tensor] = (),
         batches: Callable[[int], Iterator[object]] | None = None,
+        schedule: ImageSchedule | None = None,
     ) -> Stage:
         """The usual stage: the network, but for what is `frozen`, learns from `batches(stored, share)`.
 
         An epoch is one pass over the step's own images, or over the stored ones if there are no others.
         """
-        schedule = self.augmentation
+        schedule = schedule or self.augmentation
         self.network.requires_grad_(True).train(schedule.batchnorm == "train")
         self.network.decoder.train(schedule.batchnorm != "frozen")
         for parameter in frozen:

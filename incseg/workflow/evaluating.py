@@ -71,10 +71,9 @@ def sets_to_score(history: History, flags: DataFlags) -> tuple[History, list[Val
         raise UserError(
             f"{flags.data} labels {listing(data.table.foreground)}; the model has {listing(history.classes)}."
         )
-    trained = history.trained_digests()
     candidates = list(data.samples) if data.val_is_drawn else data.val
-    names = [name for name in candidates if data.samples[name].image_digest not in trained]
-    if not names:
+    on = evaluation.untrained(history, data, candidates)
+    if not on.names:
         raise UserError(f"The model was trained on every image that {flags.data} offers for scoring.")
-    log.info("Scoring %d images; left out as trained on: %d.", len(names), len(candidates) - len(names))
-    return history, [ValidationSet(data, names)], False
+    log.info("Scoring %d images; left out as trained on: %d.", len(on.names), len(candidates) - len(on.names))
+    return history, [on], False

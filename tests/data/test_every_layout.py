@@ -11,6 +11,7 @@ import pytest
 from pydantic import TypeAdapter
 from sample_data import HEIGHT, NAMES, SCENES, WIDTH, band_names, named_labels, photo, refusal, save, write_layout
 
+from incseg.data import checking
 from incseg.data.dataset import Dataset
 from incseg.data.formats import FORMATS
 from incseg.data.reading import read_image, read_labels
@@ -166,3 +167,12 @@ def test_a_class_can_be_ignored_by_any_spelling(dataset):
 def test_the_data_layer_does_not_import_torch():
     code = "import sys, incseg.data.scan, incseg.data.reading, incseg.data.download; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_many_files_are_checked_in_processes_with_the_same_result(dataset, monkeypatch):
+    monkeypatch.setattr(checking, "MANY_FILES", 1)
+    assert open_dataset(dataset.root) == relocate(dataset, dataset.root) == dataset
+    image = dataset.samples[dataset.train[0]].image
+    (dataset.root / image).write_bytes(b"not a picture")
+    assert relocate(dataset, dataset.root) is None
+    assert f"{image} is not a readable" in refusal(dataset.root)
