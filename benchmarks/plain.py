@@ -1,9 +1,12 @@
 """DeepLab as published code runs it: channels first, BatchNorm as layers, and logits at full size."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from incseg.models.atrous import Atrous
 from incseg.models.network import Network
 
 
@@ -13,6 +16,9 @@ class PlainDeepLab(nn.Module):
     def __init__(self, network: Network, device: torch.device) -> None:
         super().__init__()
         self.network = network.to(device).to(memory_format=torch.contiguous_format).eval()
+        for layer in network.modules():
+            if isinstance(layer, Atrous):
+                layer.forward = partial(nn.Conv2d.forward, layer)
 
     def forward(self, images: Tensor) -> Tensor:
         network, classifier = self.network, self.network.classifier

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from torch import Tensor
 
 from incseg.errors import UserError
-from incseg.files import atomic_write, check_format
+from incseg.files import Action, atomic_write, check_format
 from incseg.history import History, Taught
 from incseg.models.catalogue import Architecture
 from incseg.models.network import Network
@@ -38,11 +38,11 @@ class Checkpoint:
 _PLAIN_FIELDS = ("method", "options", "settings", "state_belongs_to", "phases")
 
 
-def save_tensors(content: dict[str, Any], path: Path, kind: str, version: int) -> None:
+def save_tensors(content: dict[str, Any], path: Path, kind: str, version: int, just_before: Action = None) -> None:
     # Through memory, since torch turns a failing write into an error that no longer says why.
     buffer = io.BytesIO()
     torch.save({"kind": kind, "format": version} | content, buffer)
-    with atomic_write(path) as stream:
+    with atomic_write(path, just_before) as stream:
         stream.write(buffer.getbuffer())
 
 
@@ -60,7 +60,7 @@ def load_tensors(path: Path, kind: str, version: int) -> dict[str, Any]:
     return content
 
 
-def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+def save_checkpoint(checkpoint: Checkpoint, path: Path, just_before: Action = None) -> None:
     content = {name: getattr(checkpoint, name) for name in _PLAIN_FIELDS} | {
         "architecture": asdict(checkpoint.network.architecture),
         "weights": {name: tensor.cpu() for name, tensor in checkpoint.network.state_dict().items()},
@@ -69,7 +69,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         "splits": [json.dumps(split_to_plain(split, path)) for split in checkpoint.history.splits],
         "state": {name: tensor.detach().to("cpu", copy=True) for name, tensor in checkpoint.state.items()},
     }
-    save_tensors(content, path, "checkpoint", FORMAT)
+    save_tensors(content, path, "checkpoint", FORMAT, just_before)
 
 
 def load_checkpoint(path: Path) -> Checkpoint:

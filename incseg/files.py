@@ -12,6 +12,7 @@ import yaml
 from incseg.errors import UserError
 
 PathLike = str | os.PathLike[str]
+Action = Callable[[], object] | None
 
 MAX_JSON_BYTES = 2**30
 MAX_TEXT_BYTES = 2**24
@@ -28,7 +29,7 @@ def path_list(paths: PathLike | Sequence[PathLike]) -> list[Path]:
 
 
 @contextmanager
-def atomic_write(path: Path, just_before: Callable[[], object] = lambda: None) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, just_before: Action = None) -> Iterator[BinaryIO]:
     """A stream whose content replaces `path` only once all of it is on disk, and `just_before` has been called."""
     partial = _partial(path)
     try:
@@ -39,7 +40,8 @@ def atomic_write(path: Path, just_before: Callable[[], object] = lambda: None) -
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            just_before()
+            if just_before:
+                just_before()
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from support import assert_same_tensors
@@ -26,10 +27,14 @@ processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(["incseg.workflow.training", "torch._dynamo", "pytest"])
 
 
-def step(start, out, largest_file=None):
+def step(start, out, largest_file=None, dies_renaming=None):
     journal.SECONDS_BETWEEN_SAVES = 0.05
     sync = os.fsync
     os.fsync = lambda descriptor: (time.sleep(0.02), sync(descriptor))  # a disk slow enough to be caught writing
+    rename = Path.replace
+    Path.replace = lambda old, new: (
+        signal.raise_signal(signal.SIGKILL) if new.name == dies_renaming else rename(old, new)
+    )
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     try:
@@ -77,6 +82,14 @@ def test_a_killed_step_continues_to_the_same_bits(shared_base, tmp_path, number)
     assert process.exitcode == -signal.SIGKILL
     assert_finishes_as_if_unbroken(start, folder, tmp_path / "unbroken.pt")
     assert start.read_bytes() == earlier
+
+
+@pytest.mark.parametrize("name", ["m1.json", "m1.pt"])
+def test_a_step_killed_between_its_last_renames_is_finished_by_the_same_command(shared_base, tmp_path, name):
+    start, folder = shared_base(), tmp_path / "killed"
+    assert exit_code(started(start, tmp_path / "unbroken.pt")) == 0
+    assert exit_code(started(start, folder / "m1.pt", None, name)) == -signal.SIGKILL
+    assert_finishes_as_if_unbroken(start, folder, tmp_path / "unbroken.pt")
 
 
 def test_a_step_whose_writes_fail_leaves_nothing_and_can_be_run_again(shared_base, tmp_path):

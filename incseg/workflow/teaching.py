@@ -13,7 +13,7 @@ import incseg
 from incseg import evaluation
 from incseg.checkpoint import Checkpoint, save_checkpoint
 from incseg.errors import UserError, listing
-from incseg.files import atomic_write, refuse_overwrite, remove
+from incseg.files import refuse_overwrite, remove, write_text
 from incseg.history import History
 from incseg.methods import METHODS
 from incseg.methods.base import learn_base
@@ -174,12 +174,9 @@ def _score(history: History, step: Step, unscored: dict[str, Any]) -> dict[str, 
 
 
 def _save(checkpoint: Checkpoint, report: dict[str, Any] | None, out: Path) -> None:
-    if report:  # so that only a rename lies between the two files
-        with atomic_write(out.with_suffix(".json"), just_before=lambda: save_checkpoint(checkpoint, out)) as stream:
-            stream.write(metrics_text(report).encode())
-    else:
-        save_checkpoint(checkpoint, out)
-        remove(out.with_suffix(".json"))  # those figures were another model's
+    """The checkpoint appears last, so a run that is killed before then can be finished by the same command."""
+    figures = out.with_suffix(".json")  # without a report, any that are there would be another model's
+    save_checkpoint(checkpoint, out, lambda: write_text(figures, metrics_text(report)) if report else remove(figures))
     if (images := checkpoint.state.get("exemplar_images")) is not None:
         log.warning("%s contains %d training images or crops. `incseg export` leaves them out.", out, len(images))
     log.info("Saved %s.", out)

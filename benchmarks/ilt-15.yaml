@@ -1,5 +1,5 @@
-# incseg run benchmarks/ilt.yaml --data VOC_FOLDER
-scenarios: 15-1
+# incseg run benchmarks/ilt-15.yaml --data VOC_FOLDER
+scenarios: [15-5, 15-1]
 protocol: sequential
 model: deeplabv2-resnet50
 methods:
@@ -8,4 +8,6 @@ methods:
   out-kd: {method: ilt, loss: out-kd}
   frozen-out-kd: {method: ilt, loss: out-kd, freeze_encoder: true}
   feat-kd: {method: ilt, loss: feat-kd}
+  joint:
 figures: [old, new, all, mpa, mca]
+per_step: true
