@@ -11,6 +11,9 @@ ROBOFLOW_COPY = re.compile(r"\.rf\.\w+$")
 AUGMENTED_COPY = re.compile(
     r"(?:[ _-]+(?:aug|augmented|copy|[hv]?flip|flipped|mirror|mirrored|rot|rotated?)(?:[ _-]?\(?\d+\)?)?)+$", re.I
 )
+# As CVAT, Roboflow and most scripts name them: frame_000012, clip_mp4-12_jpg.
+VIDEO_FRAME = re.compile(r"(.*(?:frame|[._](?:mp4|mov|avi|mkv|webm))[ _.-]*)(\d+)(?:_(?:jpe?g|png))?", re.I)
+STRETCHES = 10  # of a video; only the frames at their ends have neighbours on the other side
 
 
 def draw_holdout(samples: dict[str, Sample]) -> tuple[str, ...]:
@@ -39,7 +42,7 @@ def draw_holdout(samples: dict[str, Sample]) -> tuple[str, ...]:
 
 
 def _groups(samples: dict[str, Sample]) -> list[list[str]]:
-    """Samples that are copies of one picture, by content or by name, shuffled by their content."""
+    """Samples that show the same thing, by content or by name, shuffled by their content."""
     leaders: dict[str, str] = {}
 
     def leader(key: str) -> str:
@@ -47,10 +50,23 @@ def _groups(samples: dict[str, Sample]) -> list[list[str]]:
             leaders[key] = key = leaders[leaders[key]]
         return key
 
-    for sample in samples.values():
-        original = AUGMENTED_COPY.sub("", ROBOFLOW_COPY.sub("", stem(sample.image)))
-        leaders[leader(f"/{original}")] = leader(sample.image_digest)
+    originals = [AUGMENTED_COPY.sub("", ROBOFLOW_COPY.sub("", stem(sample.image))) for sample in samples.values()]
+    stretches = _stretches(originals)
+    for sample, original in zip(samples.values(), originals, strict=True):
+        leaders[leader(f"/{stretches.get(original, original)}")] = leader(sample.image_digest)
     groups: dict[str, list[str]] = defaultdict(list)
     for name in sorted(samples, key=lambda name: samples[name].image_digest):
         groups[leader(samples[name].image_digest)].append(name)
     return list(groups.values())
+
+
+def _stretches(names: list[str]) -> dict[str, str]:
+    """For each name of a video's frame, the stretch of neighbouring frames that it belongs to."""
+    videos: dict[str, set[tuple[int, str]]] = defaultdict(set)
+    for match in filter(None, map(VIDEO_FRAME.fullmatch, names)):
+        videos[match[1]].add((int(match[2]), match[0]))
+    return {
+        name: f"{video}/{position * STRETCHES // len(frames)}"
+        for video, frames in videos.items()
+        for position, (_, name) in enumerate(sorted(frames))
+    }

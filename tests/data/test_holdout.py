@@ -1,5 +1,7 @@
 """The validation part that is drawn for data without one."""
 
+from itertools import pairwise
+
 import pytest
 from sample_data import bands, photo, save, write_pairs
 
@@ -38,6 +40,14 @@ def test_augmented_copies_stay_together(copies):
     groups = [{copy.format(number) for copy in copies} for number in range(10)]
     held = set(draw_holdout({name: sample(name) for group in groups for name in group}))
     assert sorted(len(group & held) for group in groups) == [0] * 8 + [len(copies)] * 2
+
+
+@pytest.mark.parametrize("pattern", ["frame_{:06}", "line 2/Frame{}", "belt_mp4-{}_jpg.rf.0a"])
+def test_a_video_is_held_out_in_stretches(pattern):
+    names = [pattern.format(5 * number) for number in range(200)]
+    held = set(draw_holdout({name: sample(name) for name in names}))
+    assert len(held) == 40
+    assert sum((frame in held) != (following in held) for frame, following in pairwise(names)) <= 4
 
 
 def test_duplicates_stay_together_whatever_their_names(tmp_path):
