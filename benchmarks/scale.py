@@ -4,6 +4,7 @@ The model is `tiny` and trains for ten iterations, so what shows is the cost of 
 """
 
 import logging
+import os
 import subprocess
 import sys
 import time
@@ -82,6 +83,7 @@ def main(task: str = "segmentation") -> None:
     columns = {}
     for title, size in {"warm-up": SMALL | {"images": 30}, **SIZES}.items():
         with TemporaryDirectory() as scratch, chdir(scratch):
+            os.environ["INCSEG_CACHE"] = str(Path("cache").resolve())
             write_data(task, **size)
             columns[title] = {name: seconds(work) for name, work in commands(task, size["classes"])}
             if title == "Small":

@@ -60,14 +60,15 @@ class EmbeddingCache:
             return
         self.written = 0
         entries = []
-        for path in self.root.glob(f"*/*{SUFFIX}"):
-            with suppress(OSError):  # another run may be trimming too
-                status = path.stat()
-                entries.append((status.st_mtime_ns, status.st_size, path))
+        for folder in self.root.glob("*/"):
+            with suppress(OSError), os.scandir(folder) as files:  # another run may be trimming too
+                for file in files:  # several times faster than pathlib, and there may be millions
+                    if file.name.endswith(SUFFIX):
+                        entries.append((file.stat().st_mtime_ns, file.stat().st_size, file.path))
         excess = sum(size for _, size, _ in entries) - self.bound
         for _, size, path in sorted(entries):
             if excess <= 0:
                 break
             excess -= size
             with suppress(OSError):
-                path.unlink()
+                Path(path).unlink()

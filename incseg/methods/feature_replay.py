@@ -19,6 +19,7 @@ from incseg.training.step import Step
 
 STATE = tuple(f"mixture_{name}" for name in Points._fields)
 BACKGROUND_FACTOR = 8  # the background is many things, so it gets this many classes' room
+NARROWEST = 384  # k-means takes patches × centres, so a narrower embedding gets no more centres than this width
 PROBE_ITERATIONS = 100
 PROBE_CERTAINTY = 0.9  # below this are mostly lookalikes, which are the very background that the head must see
 
@@ -77,7 +78,7 @@ class FeatureReplay(Method):
         network = step.network.under_perceptron()
         if network is not step.network:
             set_standardisation(network, points)
-        centre_bytes = 2 * (points.features.shape[1] + step.outputs) + 8
+        centre_bytes = 2 * (max(NARROWEST, points.features.shape[1]) + step.outputs) + 8
         limits = torch.full((step.outputs,), max(1, 1000 * self.options.class_kilobytes // centre_bytes))
         limits[0] *= BACKGROUND_FACTOR if network.segments else 1
         memory = compress(points, standardised(network, points.features, step.runtime.dtype), limits)
