@@ -70,11 +70,7 @@ def plain(model: str, count: int, given: dict, work: Path, clock: AbstractContex
     network.grow(step.new, from_background=is_mib)
     student = PlainDeepLab(network, runtime.device)
     network.encoder.requires_grad_(not given.get("freeze_encoder"))
-    head = [*network.decoder.parameters(), *network.classifier.parameters()]
-    groups = [
-        {"params": network.encoder.parameters(), "factor": 1},
-        {"params": head, "factor": schedule.head_lr_factor},
-    ]
+    groups = [{"params": part.parameters(), "factor": schedule.factor(name)} for name, part in network.named_children()]
     optimizer = torch.optim.SGD(groups, momentum=schedule.momentum, weight_decay=schedule.weight_decay)
     scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
     with clock:

@@ -10,7 +10,7 @@ from incseg.splits import Split, load_split
 
 PHOTOS = 80
 MASKS = 10_000
-BASE_LENGTHS = {"deeplabv2-resnet50": {}, "deeplabv3-resnet50": {"iterations": 120}}
+BASE_LENGTHS = {"deeplabv2-resnet50": {}, "deeplabv3-resnet50": {"iterations": 300}}
 
 
 def voc_split(work: Path) -> Split:

@@ -62,10 +62,16 @@ class ImageSchedule(Schedule):
     """For stages that run images through the network."""
 
     head_lr_factor: float = Field(1, gt=0)  # the rate of all but the encoder, as a multiple of `lr`
+    classifier_lr_factor: float = Field(1, gt=0)  # the last layer's rate, as a multiple of the head's
     batchnorm: Literal["train", "decoder", "frozen"] = "train"  # whose statistics follow the batches
     scale_min: float = Field(1, gt=0)
     scale_max: float = Field(1, gt=0)
     mirror: bool = True
+
+    def factor(self, part: str) -> float:
+        """The rate of that child of a network, as a multiple of `lr`."""
+        factors = {"encoder": 1.0, "classifier": self.head_lr_factor * self.classifier_lr_factor}
+        return factors.get(part, self.head_lr_factor)
 
 
 class CropSchedule(ImageSchedule):

@@ -64,6 +64,17 @@ def test_an_interrupted_run_continues_to_the_same_bits(
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m1.pt", "unbroken.pt"]
 
 
+def test_the_classifiers_rate_moves_nothing_else(shared_base, tmp_path):
+    def weights(factor):
+        options = {"loss": "none", "iterations": 1, "no_eval": True, "classifier_lr_factor": factor}
+        trained = incseg.increment(shared_base(), out=tmp_path / f"{factor}.pt", **options)
+        return load_checkpoint(trained.checkpoint).network.state_dict()
+
+    once, twice, thrice = map(weights, (1, 2, 3))
+    assert {name for name in once if not once[name].equal(twice[name])} == {"classifier.weight", "classifier.bias"}
+    torch.testing.assert_close(once["classifier.weight"] + thrice["classifier.weight"], 2 * twice["classifier.weight"])
+
+
 def test_another_seed_gives_another_model(shared_base, tmp_path):
     paths = [
         incseg.increment(shared_base(), seed=seed, iterations=2, out=tmp_path / f"{seed}.pt").checkpoint

@@ -43,7 +43,10 @@ def increment_defaults(network: Network, lesson: Lesson) -> Defaults:
         lr = 2e-4 if network.architecture.pretrained else 0.003
         return _whole_images(network, lesson, epochs=4, least=100).but(lr=lr, warmup=0.05, clip=5, batchnorm="frozen")
     if network.architecture.pretrained:
-        return _crops(network, lesson, epochs=10, least=40).but(lr=4e-4, batchnorm="frozen")
+        crops = _crops(network, lesson, epochs=10, least=40).but(lr=4e-4, batchnorm="frozen")
+        if network.classifier.rates or network.architecture.cosine:
+            return crops
+        return crops.but(lr=1e-4, classifier_lr_factor=50)  # or a new row of DeepLab-v3 never overtakes the background
     return _crops(network, lesson, epochs=15, least=150).but(lr=0.01, batchnorm="frozen")
 
 
@@ -63,5 +66,7 @@ def _crops(network: Network, lesson: Lesson, epochs: int, least: int) -> Default
     crop = max(32, min(LARGEST_CROP, int(median(map(max, sizes))) // 16 * 16))
     values = {"crop": crop, "scale_min": 0.5, "scale_max": 1.5, "weight_decay": 1e-4, "clip": 10.0}
     if network.architecture.pretrained:
-        return Defaults(CropSchedule, values | {"head_lr_factor": 2} | _length(lesson, 4, epochs, least))
+        # DeepLab-v2's logits sum 36 taps of the whole encoder, so one update moves them far more than v3's.
+        head = {"head_lr_factor": 2 if network.classifier.rates else 40}
+        return Defaults(CropSchedule, values | head | _length(lesson, 4, epochs, least))
     return Defaults(CropSchedule, values | {"loss_stride": 2} | _length(lesson, 8, epochs, least))

@@ -151,10 +151,9 @@ class Step:
         self.network.decoder.train(schedule.batchnorm != "frozen")
         for parameter in frozen:
             parameter.requires_grad_(False)
-        trained = [(name, parameter) for name, parameter in self.network.named_parameters() if parameter.requires_grad]
         groups = [
-            ([parameter for name, parameter in trained if name.startswith("encoder.")], 1.0),
-            ([parameter for name, parameter in trained if not name.startswith("encoder.")], schedule.head_lr_factor),
+            ([weight for weight in part.parameters() if weight.requires_grad], schedule.factor(name))
+            for name, part in self.network.named_children()
         ]
         epoch = len(stored) if share == 1 else round(len(self.lesson.names) / (1 - share))
         return Stage(
