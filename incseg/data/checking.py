@@ -1,5 +1,6 @@
 """Decoding every image and label once, so that no fault waits until training."""
 
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -34,7 +35,10 @@ class Checked:
 
 def in_parallel(work: Callable[[Job], Result], jobs: Sequence[Job], layout: Format, title: str) -> Iterator[Result]:
     apart = len(jobs) >= MANY_FILES and layout.fetch is read_bytes  # or each would parse the one large label file
-    pool = Parallel(min(MOST_WORKERS, cpu_count()), "loky" if apart else "threading", return_as="generator")
+    # Ctrl-C reaches every process, and each worker would print a traceback. This one stops them.
+    processes = {"backend": "loky", "initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+    workers = processes if apart else {"backend": "threading"}
+    pool = Parallel(min(MOST_WORKERS, cpu_count()), return_as="generator", **workers)
     return track(pool(map(delayed(work), jobs)), title, len(jobs))
 
 
