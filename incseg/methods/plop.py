@@ -25,8 +25,9 @@ LOWEST_THRESHOLD = 0.001
 
 
 class PlopOptions(Options):
-    pod_weight: float = Field(0.01, ge=0)  # the authors' values for Pascal VOC
-    pod_logits_weight: float = Field(0.0005, ge=0)
+    pod_weight: float = Field(0.01, ge=0)  # the authors' value for Pascal VOC
+    # A tenth of theirs. The term first halves the background's logit, and a short step ends before that is undone.
+    pod_logits_weight: float = Field(0.00005, ge=0)
     # "published" scales the entropy as the authors' code does, which keeps well over half of the pixels.
     thresholds: Literal["published", "median"] = "published"
 
