@@ -7,7 +7,7 @@ methods:
   fine-tuning: {method: ilt, loss: none}
   ilt:
   mib:
-  plop: {pod_logits_weight: 5e-4}  # the authors', for their network and steps of hundreds of iterations
+  plop: {pod_logits_weight: 5e-4}  # the authors' for all of VOC, whose steps are long
   feature-replay:
   joint:
 per_step: true

@@ -11,9 +11,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from incseg.data.classes import IGNORE
+from incseg.history import Lesson
 from incseg.methods.losses import at_labels
 from incseg.methods.method import Method, Needs
-from incseg.models.network import Output
+from incseg.methods.schedules import Defaults
+from incseg.models.network import Network, Output
 from incseg.progress import track
 from incseg.settings import Options
 from incseg.training.augment import Batch
@@ -26,8 +28,8 @@ LOWEST_THRESHOLD = 0.001
 
 class PlopOptions(Options):
     pod_weight: float = Field(0.01, ge=0)  # the authors' value for Pascal VOC
-    # A tenth of theirs. The term first halves the background's logit, and a short step ends before that is undone.
-    pod_logits_weight: float = Field(0.00005, ge=0)
+    # Theirs for ADE20K. The term first halves the background's logit, and a short step ends before that is undone.
+    pod_logits_weight: float = Field(0.00001, ge=0)
     # "published" scales the entropy as the authors' code does, which keeps well over half of the pixels.
     thresholds: Literal["published", "median"] = "published"
 
@@ -80,6 +82,11 @@ class Plop(Method):
     needs = Needs(tasks=("segmentation",), head="linear")
     options_kind = PlopOptions
     options: PlopOptions
+
+    def defaults(self, network: Network, lesson: Lesson) -> Defaults:
+        defaults = super().defaults(network, lesson)
+        # A new row must part from the background within the step, or the next teacher has no background to label.
+        return defaults.but(classifier_lr_factor=5) if network.classifier.rates else defaults
 
     def learn(self, step: Step) -> Stages:
         options, old = self.options, step.old
