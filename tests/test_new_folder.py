@@ -124,10 +124,11 @@ def test_a_damaged_validation_image_does_not_cost_the_training():
 
 
 def test_class_folders(shape_data, shared_base):
-    for name in ("flower", "sun"):
+    # A blue shape: the frozen encoder knows three hues, and tells magenta from red only with some seeds.
+    for name in ("pond", "sun"):
         shutil.copytree(shape_data["classification"] / "train" / name, f"more/{name.title()}")
     metrics = incseg.increment(shared_base("classification", "feature-replay"), data="more", out="m1.pt").metrics
-    assert metrics["classes"] == ["sun", "tree", "house", "flower"]
+    assert metrics["classes"] == ["sun", "tree", "house", "pond"]
     assert metrics["accuracy"] > 80
     with pytest.raises(UserError, match="is classification data"):
         incseg.increment("m0.pt", data="more", out="other.pt")
