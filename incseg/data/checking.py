@@ -19,6 +19,7 @@ from incseg.progress import track
 
 MOST_WORKERS = 8
 MANY_FILES = 2000  # from here on processes repay their start: much of opening a file holds the interpreter lock
+IDLE_SECONDS = 5  # a caller that multiprocessing started cannot exit before its workers, which joblib keeps for 300
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -37,7 +38,7 @@ def in_parallel(work: Callable[[Job], Result], jobs: Sequence[Job], layout: Form
     apart = len(jobs) >= MANY_FILES and layout.fetch is read_bytes  # or each would parse the one large label file
     # Ctrl-C reaches every process, and each worker would print a traceback. This one stops them.
     processes = {"backend": "loky", "initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    workers = processes if apart else {"backend": "threading"}
+    workers = processes | {"idle_worker_timeout": IDLE_SECONDS} if apart else {"backend": "threading"}
     pool = Parallel(min(MOST_WORKERS, cpu_count()), return_as="generator", **workers)
     return track(pool(map(delayed(work), jobs)), title, len(jobs))
 

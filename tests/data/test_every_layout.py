@@ -1,10 +1,12 @@
 """What every layout promises. A line in `FORMATS` enrols one here; `sample_data` needs a writer for it."""
 
+import multiprocessing
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from multiprocessing.connection import wait
 
 import numpy as np
 import pytest
@@ -176,3 +178,11 @@ def test_many_files_are_checked_in_processes_with_the_same_result(dataset, monke
     (dataset.root / image).write_bytes(b"not a picture")
     assert relocate(dataset, dataset.root) is None
     assert f"{image} is not a readable" in refusal(dataset.root)
+
+
+def test_the_checking_processes_end_by_themselves(monkeypatch):
+    monkeypatch.setattr(checking, "MANY_FILES", 1)
+    monkeypatch.setattr(checking, "cpu_count", lambda: 2)
+    assert list(checking.in_parallel(abs, [-1, -2], FORMATS["voc"], "")) == [1, 2]
+    assert (workers := multiprocessing.active_children())
+    assert all(wait([worker.sentinel], timeout=60) for worker in workers)
