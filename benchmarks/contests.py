@@ -10,14 +10,18 @@ from typing import NamedTuple
 from benchmarks import classification, counting, inference, iterations, preparing, scanning
 
 
+def peak_gigabytes() -> float:
+    """Linux's own figure, since getrusage would pass on the parent's peak."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e6
+
+
 class Clock:
     def __enter__(self) -> None:
         self.started = time.perf_counter()
 
     def __exit__(self, *_: object) -> None:
         self.seconds = time.perf_counter() - self.started
-        # Linux's own figure, since getrusage would pass on the parent's peak.
-        self.gigabytes = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e6
+        self.gigabytes = peak_gigabytes()
 
 
 class Contest(NamedTuple):

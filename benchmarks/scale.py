@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ import numpy as np
 from PIL import Image
 
 import incseg
+from benchmarks.contests import peak_gigabytes
 from incseg.methods import METHODS
 from incseg.report.tables import print_table
 
@@ -28,6 +30,7 @@ SIZES = {
     "10× images": SMALL | {"images": 3000},
     "10× pixels": SMALL | {"side": 152},
     "10× classes": SMALL | {"classes": 150},
+    "20,000 images of 150": SMALL | {"images": 20_000, "classes": 150},
 }
 
 
@@ -78,19 +81,23 @@ def from_shell(*arguments: str) -> float:
     return median(seconds(run) for _ in range(5))
 
 
-def main(task: str = "segmentation") -> None:
+def measure(task: str, size: dict[str, int]) -> dict[str, float]:
+    """One column. A first pass on a few images pays for the imports."""
     logging.getLogger("incseg").setLevel(logging.ERROR)
-    columns = {}
-    for title, size in {"warm-up": SMALL | {"images": 30}, **SIZES}.items():
+    for each in (SMALL | {"images": 30}, size):
         with TemporaryDirectory() as scratch, chdir(scratch):
             os.environ["INCSEG_CACHE"] = str(Path("cache").resolve())
-            write_data(task, **size)
-            columns[title] = {name: seconds(work) for name, work in commands(task, size["classes"])}
-            if title == "Small":
-                start_up = from_shell("-m", "incseg", "evaluate", "ilt/m1.pt") - columns[title]["evaluate"]
-    rows = [[name, *(f"{columns[title][name]:.2f}" for title in SIZES)] for name in columns["Small"]]
-    print_table(["Seconds", *SIZES], rows)
-    print(f"From the shell, evaluate takes {start_up:.1f} s more.")
+            write_data(task, **each)
+            column = {name: seconds(work) for name, work in commands(task, each["classes"])}
+            if each == size:
+                column["evaluate, from the shell"] = from_shell("-m", "incseg", "evaluate", "ilt/m1.pt")
+    return column | {"Peak GB of all these": peak_gigabytes()}
+
+
+def main(task: str = "segmentation") -> None:
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh_process:
+        columns = list(fresh_process.map(partial(measure, task), SIZES.values()))
+    print_table(["Seconds", *SIZES], [[name, *(f"{column[name]:.2f}" for column in columns)] for name in columns[0]])
     print(
         f"--help: {from_shell('-m', 'incseg', '--help'):.3f} s; import typer: {from_shell('-c', 'import typer'):.3f} s"
     )
