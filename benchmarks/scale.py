@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -81,16 +81,23 @@ def from_shell(*arguments: str) -> float:
     return median(seconds(run) for _ in range(5))
 
 
+@contextmanager
+def in_scratch_folder(task: str, size: dict[str, int]) -> Iterator[None]:
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        os.environ["INCSEG_CACHE"] = str(Path("cache").resolve())
+        write_data(task, **size)
+        yield
+
+
 def measure(task: str, size: dict[str, int]) -> dict[str, float]:
     """One column. A first pass on a few images pays for the imports."""
     logging.getLogger("incseg").setLevel(logging.ERROR)
-    for each in (SMALL | {"images": 30}, size):
-        with TemporaryDirectory() as scratch, chdir(scratch):
-            os.environ["INCSEG_CACHE"] = str(Path("cache").resolve())
-            write_data(task, **each)
-            column = {name: seconds(work) for name, work in commands(task, each["classes"])}
-            if each == size:
-                column["evaluate, from the shell"] = from_shell("-m", "incseg", "evaluate", "ilt/m1.pt")
+    with in_scratch_folder(task, SMALL | {"images": 30}):
+        for _, work in commands(task, SMALL["classes"]):
+            work()
+    with in_scratch_folder(task, size):
+        column = {name: seconds(work) for name, work in commands(task, size["classes"])}
+        column["evaluate, from the shell"] = from_shell("-m", "incseg", "evaluate", "ilt/m1.pt")
     return column | {"Peak GB of all these": peak_gigabytes()}
 
 

@@ -36,9 +36,14 @@ class Checked:
 
 def in_parallel(work: Callable[[Job], Result], jobs: Sequence[Job], layout: Format, title: str) -> Iterator[Result]:
     apart = len(jobs) >= MANY_FILES and layout.fetch is read_bytes  # or each would parse the one large label file
-    # Ctrl-C reaches every process, and each worker would print a traceback. This one stops them.
-    processes = {"backend": "loky", "initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    workers = processes | {"idle_worker_timeout": IDLE_SECONDS} if apart else {"backend": "threading"}
+    processes = {
+        "backend": "loky",
+        "idle_worker_timeout": IDLE_SECONDS,
+        # Ctrl-C reaches every process, and each worker would print a traceback. This one stops them.
+        "initializer": signal.signal,
+        "initargs": (signal.SIGINT, signal.SIG_IGN),
+    }
+    workers = processes if apart else {"backend": "threading"}
     pool = Parallel(min(MOST_WORKERS, cpu_count()), return_as="generator", **workers)
     return track(pool(map(delayed(work), jobs)), title, len(jobs))
 
